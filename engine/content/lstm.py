@@ -1,5 +1,6 @@
 """The second tier: an attention-LSTM, run by onnxruntime."""
 
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -19,6 +20,8 @@ class SecondTier:
 
     @cached_property
     def _session(self) -> Any:
+        # onnxruntime reports to Microsoft unless it finds this when it is loaded.
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         # Imported late: most runs of `check` on one message never need it.
         import onnxruntime
 

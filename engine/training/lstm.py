@@ -1,5 +1,7 @@
 """Trains the attention-LSTM in torch."""
 
+import os
+import tempfile
 from collections.abc import Iterator
 
 import numpy as np
@@ -19,6 +21,9 @@ _MOST_MESSAGES = 80_000
 _LEANING_DIMENSIONS = 4
 _WORD_DROPOUT = 0.25
 _RATE = 0.004
+
+# torch's optimisers make a folder for compiled code, which is never used and never removed.
+os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", tempfile.gettempdir())
 
 
 class Network(nn.Module):
