@@ -6,9 +6,9 @@ import numpy as np
 from bench.accuracy import LABELS, NAMES
 from bench.common import CORPORA, files, print_table
 from postsift.engine.content.features import features
+from postsift.engine.evaluation.metrics import roc_error
 from postsift.engine.training.cascade import train_cascade
 from postsift.engine.training.data import TrainingSet
-from postsift.engine.training.evaluation.metrics import roc_error
 from postsift.engine.training.examples import Inputs, checked
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from bench.common import CORPORA, DEFAULT_POLICY, check, files, messages, print_table
 from bench.peers import Bogofilter, Rspamd, SpamAssassin, version
-from postsift.engine.training.evaluation.metrics import caught, roc_error
+from postsift.engine.evaluation.metrics import caught, roc_error
 from tests.rigs.common import POSTSIFT, open_folder
 
 NAMES = ("spamassassin", "enron", "genspam")

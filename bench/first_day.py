@@ -13,12 +13,12 @@ from bench.common import CORPORA, files, messages, print_table
 from bench.peers import Bogofilter
 from postsift.engine.content.extract import extract
 from postsift.engine.content.model_files import load_model
+from postsift.engine.evaluation.metrics import roc_error
 from postsift.engine.mail.message import read_message
 from postsift.engine.policy.policy import Policy
 from postsift.engine.scan import scan
 from postsift.engine.training.cascade import train_cascade
 from postsift.engine.training.data import TrainingSet
-from postsift.engine.training.evaluation.metrics import roc_error
 from postsift.engine.training.examples import Example, date_of
 from postsift.engine.verdict import Envelope
 from tests.rigs.common import open_folder

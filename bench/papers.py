@@ -10,7 +10,7 @@ import numpy as np
 
 from bench.accuracy import LABELS
 from bench.common import CORPORA, DEFAULT_POLICY, files, print_table
-from postsift.engine.training.evaluation.trials import try_method
+from postsift.engine.evaluation.trials import try_method
 from postsift.engine.training.examples import Inputs
 from tests.rigs.common import ROOT, open_folder, postsift
 

@@ -6,7 +6,7 @@ import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-from postsift.milter.sockets import Address
+from postsift.sockets import Address
 from tests.rigs.common import free_port, is_listening, wait_for
 
 

@@ -14,7 +14,7 @@ from postsift.engine.feedback.lesson import read_lesson
 from postsift.engine.state import State
 from postsift.engine.store.corrections import learn
 from postsift.engine.store.stores import Stores
-from postsift.milter.harness.client import MilterClient
+from postsift.milter.client import MilterClient
 from tests.rigs.common import cpu_seconds, free_port, open_folder, pss_megabytes
 from tests.rigs.daemon import Daemon
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import milter
 
-from postsift.milter.harness.client import MilterClient, packet
+from postsift.milter.client import MilterClient, packet
 
 _SPURS = 4
 _NO_MACROS = packet(b"D", b"C")

@@ -7,15 +7,15 @@ from typing import Any, TypeAlias, cast
 
 import milter
 
+from postsift.daemon.service import Service
 from postsift.engine.mail.addresses import canonical_address
+from postsift.engine.mail.buffer import MessageBuffer
 from postsift.engine.origin.results import header_identifier
 from postsift.engine.origin_check import refusal_at_rcpt
 from postsift.engine.policy.policy import Policy
 from postsift.engine.scan import failure
 from postsift.engine.verdict import Envelope, Verdict
 from postsift.milter import marks
-from postsift.milter.service import Service
-from postsift.milter.spool import Spool
 
 # The C module does not export the type.
 Context: TypeAlias = "milter.milterContext"
@@ -46,7 +46,7 @@ class Session:
         self._sender = self._login = ""
         self._recipients: list[str] = []
         self._watched: dict[str, list[bytes]] = {}
-        self._spool = Spool()
+        self._spool = MessageBuffer()
         self._in_body = self.is_damaged = False
 
     def _answer(self, silence: int) -> int:

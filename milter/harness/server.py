@@ -11,8 +11,8 @@ from typing import Any
 
 from aiosmtpd.smtp import SMTP, Envelope, Session
 
-from postsift.milter.harness.client import MilterClient, Outcome
-from postsift.milter.sockets import Address
+from postsift.milter.client import MilterClient, Outcome
+from postsift.sockets import Address
 
 HOST_NAME = "harness.postsift.invalid"
 QUARANTINE = "Quarantine"

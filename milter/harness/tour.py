@@ -16,7 +16,7 @@ from postsift.engine.content.model_files import STARTER, load_model
 from postsift.engine.errors import PostsiftError
 from postsift.engine.mail.message import Message, read_message
 from postsift.milter.harness.server import Harness
-from postsift.milter.sockets import Address
+from postsift.sockets import Address
 
 SAMPLES = Path(__file__).parent / "samples"
 

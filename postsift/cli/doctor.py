@@ -13,7 +13,7 @@ from postsift.cli import options
 from postsift.engine.errors import PostsiftError
 
 if TYPE_CHECKING:
-    from postsift.milter.diagnosis import Finding
+    from postsift.doctor.diagnosis import Finding
 
 
 @click.command()
@@ -36,10 +36,10 @@ def doctor(milter: str | None, postfix_config: Path | None, sendmail_cf: Path | 
 def _findings(
     milter: str | None, postfix_config: Path | None, sendmail_cf: Path | None
 ) -> Iterator["Finding"]:
+    from postsift.doctor import diagnosis, mta
+    from postsift.doctor.diagnosis import Finding
     from postsift.engine.policy.lint import warnings
     from postsift.engine.policy.policy import Policy
-    from postsift.milter import diagnosis, mta
-    from postsift.milter.diagnosis import Finding
 
     policy = None
     try:

@@ -12,8 +12,8 @@ from postsift.engine.errors import PostsiftError
 from postsift.engine.training.methods import METHODS
 
 if TYPE_CHECKING:
-    from postsift.engine.training.evaluation.tables import Summary
-    from postsift.engine.training.evaluation.trials import Split
+    from postsift.engine.evaluation.tables import Summary
+    from postsift.engine.evaluation.trials import Split
     from postsift.engine.training.examples import Example
 
 _FOLDS = 5
@@ -79,9 +79,9 @@ def evaluate(
     each method is trained and then tested: on the test mail, by time, or in folds.
     """
     from postsift.cli.progress import progress_bars, require_train_extra
+    from postsift.engine.evaluation import metrics, trials
+    from postsift.engine.evaluation.online import Replay, try_online
     from postsift.engine.files import write_atomically
-    from postsift.engine.training.evaluation import metrics, trials
-    from postsift.engine.training.evaluation.online import Replay, try_online
     from postsift.engine.training.examples import Inputs, checked, kept_examples
 
     inputs, test_inputs = Inputs(**given), Inputs(test_ham, test_spam)
@@ -147,7 +147,7 @@ def evaluate(
     else:
         _print(setting, summaries)
     if report:
-        from postsift.engine.training.evaluation.report import report as page
+        from postsift.engine.evaluation.report import report as page
 
         text = page(setting, done, summaries, state.load_model(), in_force)
         # It quotes mail, so only its owner may read it.
@@ -157,7 +157,7 @@ def evaluate(
 def _divide(
     examples: list["Example"], tests: list["Example"], by_time: bool, folds: int, seed: int
 ) -> tuple[str, list["Split"]]:
-    from postsift.engine.training.evaluation import trials
+    from postsift.engine.evaluation import trials
 
     if tests:
         setting = f"Trained on {_counts(examples)}, tested on {_counts(tests)}."
@@ -177,7 +177,7 @@ def _print(setting: str, summaries: list["Summary"]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    from postsift.engine.training.evaluation.tables import notes, tables
+    from postsift.engine.evaluation.tables import notes, tables
 
     console = Console(markup=False, highlight=False)
     console.width = console.width if console.is_terminal else 120

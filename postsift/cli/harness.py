@@ -8,7 +8,7 @@ import click
 from postsift.cli import options
 
 if TYPE_CHECKING:
-    from postsift.milter.harness.client import Outcome
+    from postsift.milter.client import Outcome
 
 
 @click.command()

@@ -24,9 +24,9 @@ def install(mta: str | None, root: Path) -> None:
     import subprocess
     from importlib.resources import files
 
+    from postsift.doctor import mta as wiring
     from postsift.engine.files import write_atomically
     from postsift.engine.policy.load import load_policy
-    from postsift.milter import mta as wiring
 
     root = root.resolve()
     is_live = root == Path("/")

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from postsift.engine.state import State
     from postsift.engine.store.stores import Stores
     from postsift.engine.verdict import Envelope
-    from postsift.milter.sockets import Address
+    from postsift.sockets import Address
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 FILE = click.Path(path_type=Path, readable=False)
@@ -129,7 +129,7 @@ def current_feedback() -> "Feedback":
 
 
 def address(text: str, option: str) -> "Address":
-    from postsift.milter.sockets import Address
+    from postsift.sockets import Address
 
     try:
         return Address.parse(text)

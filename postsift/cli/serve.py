@@ -41,10 +41,10 @@ def serve(
 ) -> None:
     """Run the milter daemon in the foreground. SIGHUP reloads, SIGTERM stops."""
     _require_pymilter()
+    from postsift.daemon.log import Journal
+    from postsift.daemon.supervisor import Supervisor
     from postsift.engine.live import Live
-    from postsift.milter.journal import Journal
-    from postsift.milter.sockets import Sockets
-    from postsift.milter.supervisor import Supervisor
+    from postsift.sockets import Sockets
 
     policy_file = options.policy_file()
     live = Live(

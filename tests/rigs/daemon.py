@@ -5,8 +5,8 @@ import subprocess
 from itertools import count
 
 from postsift.engine.files import write_atomically
-from postsift.milter.harness.client import MilterClient, Outcome
-from postsift.milter.sockets import Address
+from postsift.milter.client import MilterClient, Outcome
+from postsift.sockets import Address
 from tests.rigs.common import NO_DNS, POSTSIFT, process_tree, wait_for
 
 # Not root, but able to read a Python that lives in root's home.

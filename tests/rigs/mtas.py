@@ -8,7 +8,7 @@ import smtplib
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-from postsift.milter.mta import postfix_lines, sendmail_lines
+from postsift.doctor.mta import postfix_lines, sendmail_lines
 from tests.rigs.common import POSTSIFT, PROGRAMS, free_port, is_listening, require, wait_for
 
 NOBODY = 65534

@@ -8,8 +8,8 @@ from sklearn.metrics import roc_curve
 
 from postsift.engine.content.features import WORDS, features
 from postsift.engine.content.model import Model
+from postsift.engine.evaluation.trials import Trial
 from postsift.engine.training.arrays import sample
-from postsift.engine.training.evaluation.trials import Trial
 from postsift.engine.training.examples import Example
 
 _CLASSES = (("ham", False, "#2166ac"), ("spam", True, "#d6604d"))

@@ -13,7 +13,7 @@ from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
 
 from postsift.engine.content.extract import Extract
-from postsift.engine.training.evaluation import metrics, trials
+from postsift.engine.evaluation import metrics, trials
 from postsift.engine.training.examples import Example
 from tests.rigs.common import postsift, require
 from tests.rigs.mail import SPAM_WORDS, mail

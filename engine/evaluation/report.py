@@ -9,9 +9,9 @@ import numpy as np
 
 from postsift.engine.content.explain import attention
 from postsift.engine.content.model import Model
-from postsift.engine.training.evaluation import plots
-from postsift.engine.training.evaluation.tables import Summary, Table, notes, tables
-from postsift.engine.training.evaluation.trials import Trial
+from postsift.engine.evaluation import plots
+from postsift.engine.evaluation.tables import Summary, Table, notes, tables
+from postsift.engine.evaluation.trials import Trial
 from postsift.engine.training.examples import Example
 from postsift.engine.training.methods.preprocessing import paper_words, raw_words
 

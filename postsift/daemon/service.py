@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 from zlib import crc32
 
+from postsift.daemon.log import Journal
+from postsift.daemon.status import SILENCE, Board, Row
 from postsift.engine.clock import Clock
 from postsift.engine.live import Live
 from postsift.engine.mail.headers import Raw
@@ -15,8 +17,6 @@ from postsift.engine.scan import failure, scan
 from postsift.engine.store.keeper import HistoryWriter
 from postsift.engine.store.records import record_of
 from postsift.engine.verdict import Envelope, Reason, Verdict
-from postsift.milter.board import SILENCE, Board, Row
-from postsift.milter.journal import Journal
 
 # The end of a message, because a relay may add headers before it tries again.
 _FINGERPRINTED = 8192

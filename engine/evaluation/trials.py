@@ -10,11 +10,11 @@ import numpy as np
 from postsift.engine.content.extract import Extract
 from postsift.engine.content.model import Model
 from postsift.engine.errors import PostsiftError
+from postsift.engine.evaluation import metrics
 from postsift.engine.feedback.feedback import Feedback
 from postsift.engine.policy.policy import Policy
 from postsift.engine.scan import scan
 from postsift.engine.training.arrays import Indices, Labels, Margins
-from postsift.engine.training.evaluation import metrics
 from postsift.engine.training.examples import LEAST_OF_A_CLASS, Example, Labelled
 from postsift.engine.training.methods import make_method
 from postsift.engine.training.progress import Track, quietly

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from postsift.engine.errors import PostsiftError
 from postsift.engine.files import read_text
-from postsift.milter.sockets import Address
+from postsift.sockets import Address
 
 POSTFIX_QUEUE = Path("/var/spool/postfix")
 SENDMAIL_CF = Path("/etc/mail/sendmail.cf")

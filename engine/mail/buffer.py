@@ -11,7 +11,7 @@ _IN_MEMORY = 2_000_000
 log = logging.getLogger(__name__)
 
 
-class Spool:
+class MessageBuffer:
     __slots__ = ("_file", "_pieces", "_room", "_start")
 
     def __init__(self) -> None:

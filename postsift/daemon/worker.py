@@ -7,14 +7,14 @@ import socket
 import threading
 import time
 
+from postsift.daemon.log import Journal
+from postsift.daemon.service import Service
+from postsift.daemon.spamd import Spamd
+from postsift.daemon.status import Board, Row
 from postsift.engine.live import Live
 from postsift.milter import session
-from postsift.milter.board import Board, Row
-from postsift.milter.journal import Journal
 from postsift.milter.listener import SharedListener
-from postsift.milter.service import Service
-from postsift.milter.sockets import Sockets
-from postsift.milter.spamd import Spamd
+from postsift.sockets import Sockets
 
 TICK = 0.25
 RETIRE = signal.SIGUSR1

@@ -8,9 +8,11 @@ from contextlib import closing, suppress
 from select import poll
 from typing import IO
 
+from postsift.daemon.service import Service
 from postsift.engine.errors import PostsiftError
 from postsift.engine.feedback.lesson import read_lesson
 from postsift.engine.mail.addresses import canonical_address
+from postsift.engine.mail.buffer import MessageBuffer
 from postsift.engine.mail.headers import FIELD_END, Raw, find_header_block
 from postsift.engine.mail.limits import MAX_STORED_BYTES
 from postsift.engine.origin.lists import best_match
@@ -19,8 +21,6 @@ from postsift.engine.policy.policy import Policy
 from postsift.engine.store.corrections import learn
 from postsift.engine.verdict import Envelope, Verdict
 from postsift.milter import marks
-from postsift.milter.service import Service
-from postsift.milter.spool import Spool
 
 # Statuses are those of sysexits.h.
 _DATAERR, _TEMPFAIL, _PROTOCOL, _NOPERM = 65, 75, 76, 77
@@ -84,7 +84,7 @@ class Spamd:
             _read_fields(request)
             return b"SPAMD/1.5 0 PONG\r\n" if verb == "PING" else b""
         fields, policy = _read_fields(request), self._service.live.policy
-        with closing(Spool()) as spool:
+        with closing(MessageBuffer()) as spool:
             _read_message(request, fields, spool)
             if verb == "TELL":
                 return self._tell(spool.message(), fields, peer, policy)
@@ -141,7 +141,7 @@ def _read_fields(request: IO[bytes]) -> dict[str, str]:
     raise _Refusal(_PROTOCOL, f"More than {_FIELDS} header lines")
 
 
-def _read_message(request: IO[bytes], fields: dict[str, str], spool: Spool) -> None:
+def _read_message(request: IO[bytes], fields: dict[str, str], spool: MessageBuffer) -> None:
     too_large = _Refusal(_DATAERR, f"The message is over {MAX_STORED_BYTES // 10**6} MB")
     stated = fields.get("content-length")
     if stated is not None and not stated.isdecimal():

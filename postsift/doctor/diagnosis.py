@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from postsift.doctor.mta import Wiring
 from postsift.engine.origin.blocklists import Blocklists
 from postsift.engine.origin.resolver import DnsFailure, Lookups, resolver_for
 from postsift.engine.policy.policy import Policy
 from postsift.engine.policy.rules import GTUBE
-from postsift.milter.harness.client import MilterClient
-from postsift.milter.mta import Wiring
-from postsift.milter.sockets import Address
+from postsift.milter.client import MilterClient
+from postsift.sockets import Address
 
 _OLD_QUARANTINE_DAYS = 3
 _RELEASE = {

@@ -11,7 +11,7 @@ from postsift.engine.mail.message import read_message
 from tests.rigs.common import postsift
 from tests.rigs.mail import mail, multipart, nested
 
-CASES = Path(__file__).parent / "cases"
+CASES = Path(__file__).parents[2] / "cases"
 EXPECTED = json.loads((CASES / "expected.json").read_text())
 
 

@@ -12,13 +12,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from postsift.daemon.log import Journal
+from postsift.daemon.status import SILENCE, Board, Row
+from postsift.daemon.warm_up import warm_up
+from postsift.daemon.worker import RETIRE, STOP_SECONDS, TICK, Worker
 from postsift.engine.live import Live
 from postsift.engine.store.courier import Courier
-from postsift.milter.board import SILENCE, Board, Row
-from postsift.milter.journal import Journal
-from postsift.milter.sockets import Sockets
-from postsift.milter.warm_up import warm_up
-from postsift.milter.worker import RETIRE, STOP_SECONDS, TICK, Worker
+from postsift.sockets import Sockets
 
 # How far a worker's own memory may outgrow the supervisor's.
 MOST_GROWTH = 400_000_000
@@ -181,7 +181,7 @@ class Supervisor:
         Worker(self._sockets, self._live, self._board, row, self._journal).run()
 
     def _serve_metrics(self) -> None:
-        from postsift.milter.metrics import serve_metrics
+        from postsift.daemon.metrics import serve_metrics
 
         assert self._sockets.metrics
         self._close_all_but(self._sockets.metrics)

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from postsift.milter.sockets import Address
+from postsift.sockets import Address
 from tests.rigs.common import free_port, open_folder, wait_for
 from tests.rigs.daemon import Daemon
 from tests.rigs.mail import HAM_TEXT, SPAM_TEXT, gtube, mail

@@ -10,7 +10,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from postsift.milter.board import SECONDS_BUCKETS, Board
+from postsift.daemon.status import SECONDS_BUCKETS, Board
 
 
 class _BoardCollector(Collector):

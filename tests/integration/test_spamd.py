@@ -8,7 +8,7 @@ import zlib
 
 import pytest
 
-from postsift.milter.sockets import Address
+from postsift.sockets import Address
 from tests.rigs.common import PROGRAMS, free_port, open_folder, postsift, require, wait_for
 from tests.rigs.daemon import Daemon, fate
 from tests.rigs.mail import NOTICE, PITCH, gtube, mail

@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from postsift.engine.state import State
-from postsift.milter.harness.client import packet
+from postsift.milter.client import packet
 from tests.rigs import faulty
 from tests.rigs.common import POSTSIFT, free_port, megabytes, postsift, wait_for
 from tests.rigs.daemon import Daemon, fate

@@ -1,0 +1,1 @@
+"""The processes of `postsift serve`: the supervisor, its workers and their helpers."""
