@@ -56,7 +56,7 @@ def canonical_domain(domain: str) -> str:
 def canonical_address(address: str) -> str:
     """An envelope or header address without brackets or source route; empty for `<>`."""
     address = address.strip().removeprefix("<").removesuffix(">")
-    if address.startswith("@"):
+    if address.startswith("@") and "@" in address.partition(":")[2]:  # a source route
         address = address.partition(":")[2]
     local, at, domain = address.rpartition("@")
     if not at:
