@@ -1,21 +1,20 @@
-"""Finds settings that are valid but can never take effect."""
+"""Finds settings that are valid but can never take effect, or that reach too far."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
 
-from postsift.engine.origin.lists import Key, best_match
+from postsift.engine.origin.lists import EntryList, Key, best_match
 from postsift.engine.origin.networks import Network
 from postsift.engine.origin.standing import Lists
 from postsift.engine.policy.policy import Policy
+from postsift.engine.policy.reach import overreach, own_entries
 from postsift.engine.policy.settings import OFF
 
 _WARNINGS = 50
 
 
 def warnings(policy: Policy) -> list[str]:
-    found = list(policy.warnings)
-    for lists in (policy.lists, *(override.lists for override in policy.overrides.values())):
-        found += islice(_dead_entries(policy, lists), _WARNINGS)
+    found = [*policy.warnings, *entry_warnings(policy)]
     actions = policy.actions
     for milder, harsher in (("tag", "quarantine"), ("tag", "reject"), ("quarantine", "reject")):
         if getattr(actions, harsher) <= getattr(actions, milder) < OFF:
@@ -25,13 +24,32 @@ def warnings(policy: Policy) -> list[str]:
     return found
 
 
-def _dead_entries(policy: Policy, lists: Lists) -> Iterator[str]:
-    for name in ("allow", "allow_unverified", "block"):
-        for entries in getattr(lists, name):
-            for key, line in entries.lines.items():
-                if cause := _why_dead(policy, lists, name, key):
-                    place = f"{entries.file}, line {line}"
-                    yield f"{place}: {name} entry {key} can never match: {cause}"
+def entry_warnings(policy: Policy, only: Key | None = None) -> Iterator[str]:
+    """About every list entry, or only about one."""
+    own = own_entries(policy)
+    for lists, name, entries in _entry_lists(policy):
+        keys = entries.lines if only is None else entries.lines.keys() & {only}
+        dead, far = [], defaultdict(list)
+        for key in keys:
+            if lists and (cause := _why_dead(policy, lists, name, key)):
+                dead.append((key, f"can never match: {cause}"))
+            elif fault := overreach(name, key, own):
+                far[fault].append(key)
+        # A downloaded list may hold thousands of one kind.
+        summed = [
+            (first, fault + (f" ({len(more)} more like it)" if more else ""))
+            for fault, (first, *more) in far.items()
+        ]
+        for key, text in dead[:_WARNINGS] + summed:
+            yield f"{entries.file}, line {entries.lines[key]}: {name} entry {key} {text}"
+
+
+def _entry_lists(policy: Policy) -> Iterator[tuple[Lists | None, str, EntryList]]:
+    for lists in (policy.lists, *(override.lists for override in policy.overrides.values())):
+        for name in ("allow", "allow_unverified", "block"):
+            yield from ((lists, name, entries) for entries in getattr(lists, name))
+    for name in ("skip_networks", "trusted_relays", "tell_networks"):
+        yield from ((None, name, entries) for entries in getattr(policy, name))
 
 
 def _why_dead(policy: Policy, lists: Lists, name: str, key: Key) -> str:

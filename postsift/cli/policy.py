@@ -37,7 +37,7 @@ def policy() -> None:
 @click.argument("file", type=options.FILE, required=False)
 @options.site_options
 def check(file: Path | None) -> None:
-    """Report every mistake, and entries that can never match."""
+    """Report every mistake, and entries that can never match or reach too far."""
     from postsift.engine.policy.lint import warnings
     from postsift.engine.policy.load import load_policy
 
@@ -65,7 +65,7 @@ def block(**given: Any) -> None:
 def _edit(name: str, entry: str, recipient: str | None, remove: bool) -> None:
     from postsift.engine.origin.lists import parse_entry
     from postsift.engine.policy.edit import edit_list
-    from postsift.engine.policy.lint import warnings
+    from postsift.engine.policy.lint import entry_warnings
 
     if not (file := options.policy_file()):
         raise PostsiftError("there is no policy file to edit; name one with --policy")
@@ -76,9 +76,8 @@ def _edit(name: str, entry: str, recipient: str | None, remove: bool) -> None:
         raise PostsiftError(f"{entry} is not in {name}")
     else:
         click.echo(f"{entry} is in {name} already.")
-    for warning in warnings(options.current_policy()):
-        if f" entry {parse_entry(entry)} " in warning:
-            click.echo(f"warning: {printable(warning)}", err=True)
+    for warning in entry_warnings(options.current_policy(), parse_entry(entry)):
+        click.echo(f"warning: {printable(warning)}", err=True)
 
 
 @policy.command()

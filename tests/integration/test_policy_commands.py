@@ -1,7 +1,8 @@
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from postsift.engine.policy.load import load_policy
-from tests.rigs.common import ROOT, postsift
+from tests.rigs.common import POSTSIFT, ROOT, postsift
 from tests.rigs.mail import gtube, mail
 
 POLICIES = ROOT / "policies"
@@ -40,3 +41,16 @@ def test_preview_lists_what_would_change(tmp_path):
     change, summary = postsift("policy", "preview", POLICIES / "strict.toml", tmp_path).splitlines()
     assert change.startswith(f"tag -> reject  {tmp_path}/spam.eml")
     assert summary.startswith("1 of 2 ")
+
+
+def test_an_edit_that_reaches_too_far_gets_a_warning(tmp_path):
+    (tmp_path / "p.toml").write_text('origin.allow = ["gmx.de"]')
+
+    def warning(*arguments):
+        command = [*POSTSIFT, "policy", *arguments, f"--policy={tmp_path}/p.toml"]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stderr
+
+    assert "block entry 0.0.0.0/0 covers every IPv4 client" in warning("block", "0.0.0.0/0")
+    assert "allow entry gmail.com is a free-mail host" in warning("allow", "gmail.com")
+    assert warning("allow", "pat@gmail.com") == ""
+    assert warning("check").count("warning: ") == 2
