@@ -6,20 +6,52 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
-from w3lib.encoding import html_to_unicode
+from w3lib.encoding import html_to_unicode, read_bom
 
 from postsift.engine.errors import PostsiftError
 
 
-def read_text(path: Path) -> str:
+class Verbatim(NamedTuple):
+    """A file as text that can be written back byte for byte. Bad bytes are lone surrogates."""
+
+    text: str
+    encoding: str
+    byte_order_mark: bytes
+
+    @classmethod
+    def read(cls, path: Path) -> "Verbatim":
+        data = read_bytes(path)
+        encoding, mark = read_bom(data)
+        encoding, mark = encoding or "utf-8", mark or b""
+        try:
+            return cls(data[len(mark) :].decode(encoding, _lossless(encoding)), encoding, mark)
+        except UnicodeDecodeError as error:
+            raise PostsiftError(f"{path}: not valid {encoding}: {error.reason}") from error
+
+    def write(self, path: Path, text: str) -> None:
+        data = text.encode(self.encoding, _lossless(self.encoding))
+        write_atomically(path, self.byte_order_mark + data)
+
+
+def _lossless(encoding: str) -> str:
+    return "surrogateescape" if encoding == "utf-8" else "surrogatepass"
+
+
+def read_bytes(path: Path) -> bytes:
     try:
-        data = path.read_bytes()
+        return path.read_bytes()
     except OSError as error:
         raise PostsiftError(f"{path}: cannot be read: {error.strerror}") from error
-    # Without a label, a <meta> tag in some row of a table would decide for the whole file.
-    label = None if "\ufffd" in data.decode(errors="replace") else "text/plain; charset=utf-8"
-    return html_to_unicode(label, data)[1].replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path) -> str:
+    return with_plain_line_ends(html_to_unicode(None, read_bytes(path))[1])
+
+
+def with_plain_line_ends(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def write_atomically(

@@ -1,17 +1,20 @@
-"""Adds and removes list entries, leaving the rest of each file as it was written."""
+"""Adds and removes list entries, leaving every other byte of each file as it was."""
 
+import re
+import tomllib
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import tomlkit
-from tomlkit.items import InlineTable
-
 from postsift.engine.errors import PostsiftError
-from postsift.engine.files import locked_folder, read_text, write_atomically
+from postsift.engine.files import Verbatim, locked_folder, read_text, with_plain_line_ends
 from postsift.engine.origin.lists import Key, parse_entry
 from postsift.engine.policy.list_files import line_entry
 from postsift.engine.policy.load import parse_policy
+from postsift.engine.policy.splice import Keys, Splicer
+
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")
 
 
 def edit_list(path: Path, name: str, entry: str, recipient: str | None, remove: bool) -> list[Path]:
@@ -19,34 +22,27 @@ def edit_list(path: Path, name: str, entry: str, recipient: str | None, remove: 
     key = _parsed(entry)
     # The folder is locked, since the file itself is replaced.
     with locked_folder(path.resolve().parent):
-        text = read_text(path)
+        source = Verbatim.read(path)
+        text = source.text
         parse_policy(text, path)
-        document = tomlkit.parse(text)
-        if recipient:
-            recipients = _child(document, "recipients", tomlkit.table(is_super_table=True))
-            empty = (
-                tomlkit.inline_table() if isinstance(recipients, InlineTable) else tomlkit.table()
-            )
-            same = (given for given in recipients if _parsed(given) == _parsed(recipient))
-            table = _child(recipients, next(same, recipient).lower(), empty)
-        else:
-            table = _child(document, "origin", tomlkit.table())
-        entries = _child(table, name, tomlkit.array())
+        document = _document(text)
+        keys, table = _table_of(document, recipient)
+        keys += (_spelling(table, name),)
+        entries = table.setdefault(keys[-1], [])
         present = [index for index, given in enumerate(entries) if _parsed(given) == key]
         changed = []
         if remove:
             for index in reversed(present):
                 del entries[index]
-            names: list[str] = next(
-                (v for k, v in table.items() if k.lower() == f"{name}_files"), []
-            )
-            changed = [path.parent / n for n in names if _remove_from_file(path.parent / n, key)]
+                text = _first_to_mean(document, [Splicer(text).without_item(keys, index)], path)
+            files = (path.parent / n for n in table.get(_spelling(table, f"{name}_files"), []))
+            changed = [file for file in files if _remove_from_file(file, key)]
         elif not present:
             entries.append(entry.strip())
-        if remove == bool(present):
-            text = tomlkit.dumps(document)
+            text = _first_to_mean(document, Splicer(text).with_item(keys, entry.strip()), path)
+        if text != source.text:
             parse_policy(text, path)
-            _write(path, text)
+            source.write(path, text)
             changed.append(path)
         return changed
 
@@ -58,27 +54,42 @@ def _parsed(entry: str) -> Key:
         raise PostsiftError(f"{entry!r}: {error}") from error
 
 
-def _child(table: Any, name: str, empty: Any) -> Any:
-    key = next((key for key in table if key.lower() == name), name)
-    if key not in table:
-        table[key] = empty
-    return table[key]
+def _document(text: str) -> dict[str, Any]:
+    return tomllib.loads(with_plain_line_ends(text))
+
+
+def _table_of(document: dict[str, Any], recipient: str | None) -> tuple[Keys, dict[str, Any]]:
+    """The table that holds the lists, added if it is missing, and its keys as they are written."""
+    outer = _spelling(document, "recipients" if recipient else "origin")
+    table = document.setdefault(outer, {})
+    if not recipient:
+        return (outer,), table
+    inner = _spelling(table, recipient.lower(), _parsed)
+    return (outer, inner), table.setdefault(inner, {})
+
+
+def _spelling(table: dict[str, Any], name: str, meaning: Callable[[str], Key] = str.lower) -> str:
+    return next((key for key in table if meaning(key) == meaning(name)), name)
+
+
+def _first_to_mean(document: dict[str, Any], texts: Iterable[str], path: Path) -> str:
+    for text in texts:
+        with suppress(tomllib.TOMLDecodeError):
+            if _document(text) == document:
+                return text
+    raise PostsiftError(f"{path}: the list cannot be changed on its own; edit the file by hand")
 
 
 def _remove_from_file(path: Path, key: Key) -> bool:
-    lines = read_text(path).split("\n")
-    kept = [line for line in lines if not _holds(line, key)]
-    if kept != lines:
-        _write(path, "\n".join(kept))
-    return kept != lines
+    doomed = {at for at, line in enumerate(read_text(path).split("\n")) if _holds(line, key)}
+    if doomed:
+        source = Verbatim.read(path)
+        lines = enumerate(_LINE.findall(source.text))
+        source.write(path, "".join(line for at, line in lines if at not in doomed))
+    return bool(doomed)
 
 
 def _holds(line: str, key: Key) -> bool:
     with suppress(ValueError):  # a title
         return line_entry(line) == key
     return False
-
-
-def _write(path: Path, text: str) -> None:
-    line_end = "\r\n" if b"\r\n" in path.read_bytes() else "\n"
-    write_atomically(path, text.replace("\n", line_end).encode())

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from postsift.engine.errors import PostsiftError
-from postsift.engine.files import read_text
+from postsift.engine.files import Verbatim, with_plain_line_ends
 from postsift.engine.origin.lists import EntryList, parse_entry
 from postsift.engine.origin.standing import Lists
-from postsift.engine.policy.lines import LineFinder
+from postsift.engine.policy.lines import LineFinder, stray_bytes
 from postsift.engine.policy.list_files import read_list_file
 from postsift.engine.policy.policy import Override, Policy
 from postsift.engine.policy.settings import SECTIONS, ListSettings, Recipient, Rule, Thresholds
@@ -33,10 +33,13 @@ def policy_path(named: Path | None) -> Path | None:
 
 
 def load_policy(path: Path | None) -> Policy:
-    return parse_policy(read_text(path), path) if path else Policy()
+    return parse_policy(Verbatim.read(path).text, path) if path else Policy()
 
 
 def parse_policy(text: str, path: Path) -> Policy:
+    text = with_plain_line_ends(text)
+    if mistakes := stray_bytes(text, path, "value"):
+        raise PolicyError(mistakes, (path,))
     try:
         document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -50,7 +53,7 @@ class _Loader:
         self.lines = LineFinder(text)
         self.files = [path]
         self.mistakes: list[str] = []
-        self.warnings: list[str] = []
+        self.warnings = stray_bytes(text, path, "comment")
 
     def load(self, document: dict[str, Any]) -> Policy:
         tables = self._known(document, _TABLES)

@@ -10,8 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import chardet
+
 from postsift.engine.errors import PostsiftError
-from postsift.engine.files import read_text
+from postsift.engine.files import read_bytes, with_plain_line_ends
 
 _LABELS = {"ham": False, "0": False, "0.0": False, "spam": True, "1": True, "1.0": True}
 _LABEL_NAMES = re.compile(r"(?:is.?)?spam|labels?|class|category|target|type|v1|.*\bham\b.*spam")
@@ -80,9 +82,20 @@ def read_table(path: Path, label_column: str | None, text_column: str | None) ->
         yield Entry(line, bool(_label(cells, layout.label)), title.strip(), body.strip())
 
 
+def _read(path: Path) -> str:
+    # Not `files.read_text`, a browser's decoder: it would obey a <meta> tag in some mail's row.
+    data = read_bytes(path)
+    found = chardet.detect(
+        data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) + 1
+    )
+    if not found["encoding"]:
+        raise PostsiftError(f"{path}: this is not text; save the table as CSV")
+    return with_plain_line_ends(data.decode(found["encoding"], "replace"))
+
+
 def _find_layout(path: Path, label_column: str | None) -> _Layout:
     """The separator, quoting and label column under which the most rows make sense."""
-    text = read_text(path)
+    text = _read(path)
     if not text.strip():
         raise PostsiftError(f"{path}: the table is empty")
     layouts: list[_Layout] = []
