@@ -4,8 +4,7 @@ import asyncio
 import json
 import shutil
 import smtplib
-import subprocess
-import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -16,12 +15,15 @@ from postsift.engine.content.model_files import STARTER, load_model
 from postsift.engine.errors import PostsiftError
 from postsift.engine.mail.message import Message, read_message
 from postsift.milter.harness.server import Harness
+from postsift.milter.harness.trial import trial_daemon
 from postsift.sockets import Address
 
 SAMPLES = Path(__file__).parent / "samples"
 
 
-class Stop(NamedTuple):
+class SampleResult(NamedTuple):
+    """What became of one sample message."""
+
     subject: str
     reply: str
     action: str
@@ -30,26 +32,17 @@ class Stop(NamedTuple):
     why: str
 
 
-def tour(folder: Path) -> list[Stop]:
-    milter = Address(folder / "milter.sock")
-    policy = shutil.copy(SAMPLES / "policy.toml", folder)
-    command = [sys.executable, "-m", "postsift", "serve", "--workers=1", "--log-format=json"]
-    command += [f"--listen={milter}", f"--policy={policy}", f"--state={folder}"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as daemon:
-        try:
-            assert daemon.stderr
-            if "listening" not in (first := daemon.stderr.readline()):
-                raise PostsiftError(f"the daemon did not start: {first.strip()}")
-            return asyncio.run(_send_all(milter, folder, daemon.stderr))
-        finally:
-            daemon.terminate()
+def tour(folder: Path, environment: Mapping[str, str]) -> list[SampleResult]:
+    policy = Path(shutil.copy(SAMPLES / "policy.toml", folder))
+    with trial_daemon(folder, policy, environment) as daemon:
+        return asyncio.run(_send_all(daemon.milter, folder, daemon.log))
 
 
-async def _send_all(milter: Address, folder: Path, log: IO[str]) -> list[Stop]:
+async def _send_all(milter: Address, folder: Path, log: IO[str]) -> list[SampleResult]:
     listener = Address(None, "127.0.0.1", 0).listen()
     harness = Harness(milter, folder / "Maildir", None, lambda queue_id, outcome: None)
     model = load_model(STARTER)
-    stops = []
+    results = []
     async with await harness.start(listener):
         for sample in sorted(SAMPLES.glob("*.eml")):
             raw = sample.read_bytes().replace(b"\n", b"\r\n")
@@ -60,12 +53,12 @@ async def _send_all(milter: Address, folder: Path, log: IO[str]) -> list[Stop]:
                 raise PostsiftError(f"the daemon failed: {reply}")
             logged = json.loads(log.readline())
             why = logged.get("detail", "").replace(f"{folder}/", "") or _why(model, message, logged)
-            stops.append(
-                Stop(
+            results.append(
+                SampleResult(
                     message.subject, reply, logged["action"], logged["score"], logged["stage"], why
                 )
             )
-    return stops
+    return results
 
 
 def _send(port: int, sender: str, raw: bytes) -> str:

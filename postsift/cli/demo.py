@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from postsift.cli.trial import trial_environment
+
 if TYPE_CHECKING:
-    from postsift.milter.harness.tour import Stop
+    from postsift.milter.harness.tour import SampleResult
 
 _OUTCOMES = {"accept": "accepted", "tag": "tagged", "reject": "rejected"}
 
@@ -23,16 +25,17 @@ def demo() -> None:
     from postsift.milter.harness.tour import tour
 
     with tempfile.TemporaryDirectory(prefix="postsift-demo-") as folder:
-        stops = tour(Path(folder))
+        results = tour(Path(folder), trial_environment())
     table = Table("Subject", "Outcome", "Score", "Decided by", "Why", show_lines=True)
-    for stop in stops:
-        table.add_row(*map(Text, _cells(stop)))
+    for result in results:
+        table.add_row(*map(Text, _cells(result)))
     console = Console()
     console.print(table, width=max(console.width, 100), crop=False)
     click.echo("The sample mail is model-written. DNS was off, and nothing left this machine.")
 
 
-def _cells(stop: "Stop") -> tuple[str, ...]:
-    outcome = _OUTCOMES[stop.action] + (f"\n{stop.reply[:9]}" if stop.action == "reject" else "")
-    stage = "lstm\n(escalated)" if stop.stage == "lstm" else stop.stage
-    return stop.subject, outcome, f"{stop.score:.1f}", stage, stop.why
+def _cells(result: "SampleResult") -> tuple[str, ...]:
+    reply = f"\n{result.reply[:9]}" if result.action == "reject" else ""
+    outcome = _OUTCOMES[result.action] + reply
+    stage = "lstm\n(escalated)" if result.stage == "lstm" else result.stage
+    return result.subject, outcome, f"{result.score:.1f}", stage, result.why

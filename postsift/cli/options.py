@@ -68,10 +68,10 @@ input_options = group_of(
 def site_setting(name: str) -> str | None:
     given: str | None = click.get_current_context().meta.get(name)
     variable = f"POSTSIFT_{name.upper()}"
-    return (given or os.environ.get(variable, _service_environment().get(variable))) or None
+    return (given or os.environ.get(variable, service_environment().get(variable))) or None
 
 
-def _service_environment() -> dict[str, str]:
+def service_environment() -> dict[str, str]:
     """Commands follow the service's settings, or `learn` could write to another database."""
     # Whoever may not read it may not read the service's state either, and must name their own.
     if not os.access(SERVICE_ENVIRONMENT, os.R_OK):
