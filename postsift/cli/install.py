@@ -9,7 +9,6 @@ import click
 from postsift.cli import options
 from postsift.engine.errors import PostsiftError
 
-_UNITS = ("postsift.service", "postsift-train.service", "postsift-train.timer")
 _HIDDEN_FROM_THE_SERVICE = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")
 
 
@@ -19,7 +18,8 @@ _HIDDEN_FROM_THE_SERVICE = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")
 def install(mta: str | None, root: Path) -> None:
     """Install the systemd units, the user and a policy, and print the lines for the MTA.
 
-    An existing policy is kept. Nothing is started, and the MTA is not changed.
+    An existing policy is kept, and so is any file that you edited. Nothing is started, and the
+    MTA is not changed.
     """
     import subprocess
     from importlib.resources import files
@@ -27,6 +27,7 @@ def install(mta: str | None, root: Path) -> None:
     from postsift.doctor import mta as wiring
     from postsift.engine.files import write_atomically
     from postsift.engine.policy.load import load_policy
+    from postsift.units import is_unedited, system_files
 
     root = root.resolve()
     is_live = root == Path("/")
@@ -38,28 +39,24 @@ def install(mta: str | None, root: Path) -> None:
     postfix_socket, sendmail_socket = (f"unix:{f}/milter.sock" for f in options.SOCKET_FOLDERS)
     socket = postfix_socket if for_postfix else sendmail_socket
 
-    def shipped(name: str) -> str:
-        return files("postsift.systemd").joinpath(name).read_text()
+    def write(path: Path, text: str) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, text.encode())
+        click.echo(f"Wrote {path}")
 
-    def unit(name: str) -> str:
-        program = f'"{sys.executable}" -I -m postsift'
-        return (
-            shipped(name).replace(postfix_socket, socket).replace("/usr/bin/env postsift", program)
-        )
-
-    folders = shipped("tmpfiles.conf") + (shipped("tmpfiles-postfix.conf") if for_postfix else "")
-    contents = {
-        **{f"etc/systemd/system/{name}": unit(name) for name in _UNITS},
-        "etc/sysusers.d/postsift.conf": shipped("sysusers.conf"),
-        "etc/tmpfiles.d/postsift.conf": folders,
-    }
-    if not (root / (policy := "etc/postsift/policy.toml")).exists():
-        contents[policy] = files("postsift.policies").joinpath("default.toml").read_text()
     os.umask(0o022)
-    for name, text in contents.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(root / name, text.encode())
-        click.echo(f"Wrote {root / name}")
+    edited = []
+    for name, text in system_files(socket, for_postfix).items():
+        path, beside = root / name, root / f"{name}.new"
+        # A link is the admin's doing: that is how a unit is masked.
+        if path.is_symlink() or (path.exists() and not is_unedited(path.read_bytes())):
+            edited.append(path)
+            write(beside, text)
+        else:
+            write(path, text)
+            beside.unlink(missing_ok=True)
+    if not (root / (policy := "etc/postsift/policy.toml")).exists():
+        write(root / policy, files("postsift.policies").joinpath("default.toml").read_text())
     for command in (["systemd-sysusers"], ["systemd-tmpfiles", "--create"]):
         where = [] if is_live else [f"--root={root}"]
         if subprocess.run([*command, *where, "postsift.conf"]).returncode:
@@ -75,6 +72,11 @@ def install(mta: str | None, root: Path) -> None:
         click.echo("Add to /etc/mail/sendmail.mc, rebuild sendmail.cf, and restart Sendmail:\n")
         click.echo(wiring.sendmail_lines(address, on_error))
     click.echo("\nThen check it all with: postsift doctor")
+    for path in edited:
+        click.echo(f"warning: {path} was edited, and is kept; compare {path.name}.new", err=True)
+    if edited:
+        advice = "To follow upgrades, move your changes into `systemctl edit`, and delete the file."
+        click.echo(advice, err=True)
 
 
 def _require_system_installation() -> None:
