@@ -3,7 +3,6 @@
 import sys
 import textwrap
 from collections.abc import Iterator
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +12,7 @@ from postsift.cli import options
 from postsift.engine.errors import PostsiftError
 
 if TYPE_CHECKING:
-    from postsift.doctor.diagnosis import Finding
+    from postsift.doctor.diagnosis import Diagnosis
 
 
 @click.command()
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
 def doctor(milter: str | None, postfix_config: Path | None, sendmail_cf: Path | None) -> None:
     """Check an installation, and say how to mend it. Exits 1 if there is a problem."""
     problems = 0
-    for level, text, remedy in _findings(milter, postfix_config, sendmail_cf):
+    for level, text, remedy in _diagnoses(milter, postfix_config, sendmail_cf):
         problems += level == "problem"
         for line in text.split("\n"):
             click.echo(f"{level:8} {options.printable(line)}")
@@ -33,40 +32,40 @@ def doctor(milter: str | None, postfix_config: Path | None, sendmail_cf: Path | 
     sys.exit(1 if problems else 0)
 
 
-def _findings(
+def _diagnoses(
     milter: str | None, postfix_config: Path | None, sendmail_cf: Path | None
-) -> Iterator["Finding"]:
-    from postsift.doctor import diagnosis, mta
-    from postsift.doctor.diagnosis import Finding
+) -> Iterator["Diagnosis"]:
+    from postsift.doctor import diagnosis, mta, service
+    from postsift.doctor.diagnosis import Diagnosis
+    from postsift.doctor.wiring import check_wiring
     from postsift.engine.policy.lint import warnings
     from postsift.engine.policy.policy import Policy
 
     policy = None
     try:
         policy = options.current_policy()
-        yield Finding("ok", f"the policy is valid: {options.policy_file() or 'built-in default'}")
-        yield from (Finding("warning", text) for text in warnings(policy))
+        yield Diagnosis("ok", f"the policy is valid: {options.policy_file() or 'built-in default'}")
+        yield from (Diagnosis("warning", text) for text in warnings(policy))
     except PostsiftError as error:
-        yield Finding("problem", str(error), "The daemon will not start with this policy.")
+        yield Diagnosis("problem", str(error), "The daemon will not start with this policy.")
     try:
-        yield Finding("ok", f"the model is sound: {options.current_state().load_model().name}")
+        yield Diagnosis("ok", f"the model is sound: {options.current_state().load_model().name}")
     except PostsiftError as error:
-        yield Finding(
+        yield Diagnosis(
             "problem", str(error), "Leave a damaged model with `postsift model rollback`."
         )
+    address = options.milter_address(milter, "--milter")
     try:
-        with options.current_stores().site_if_any(patience=5) or nullcontext() as database:
-            yield Finding(
-                "ok",
-                f"the database answers: {database.name}" if database else "there is no history yet",
-            )
+        stores = options.current_stores()
+        yield (database := service.check_database(stores))
+        if database.level == "ok":
+            yield from service.check_service_user(stores, address)
     except (PostsiftError, OSError) as error:
-        yield Finding("problem", str(error), "Mail is filtered, but `learn` and `history` fail.")
+        yield Diagnosis("problem", str(error))
     if policy:
         yield from diagnosis.check_dns(policy)
     policy = policy or Policy()
-    address = options.milter_address(milter, "--milter")
-    yield diagnosis.check_daemon(address, policy)
+    yield (daemon := service.check_daemon(address, policy))
     try:
         if postfix_config or (mta.find_postconf() and not sendmail_cf):
             wiring = mta.postfix_wiring(postfix_config)
@@ -74,8 +73,8 @@ def _findings(
             wiring = mta.sendmail_wiring(sendmail_cf or mta.SENDMAIL_CF)
         else:
             remedy = "Name its configuration with --postfix-config or --sendmail-cf."
-            yield Finding("warning", "neither Postfix nor Sendmail was found", remedy)
+            yield Diagnosis("warning", "neither Postfix nor Sendmail was found", remedy)
             return
-        yield from diagnosis.check_wiring(wiring, address, policy)
+        yield from check_wiring(wiring, address, policy, daemon.level != "problem")
     except (PostsiftError, OSError, ValueError) as error:
-        yield Finding("problem", f"the MTA cannot be checked: {error}", "Run doctor with sudo.")
+        yield Diagnosis("problem", f"the MTA cannot be checked: {error}", "Run doctor with sudo.")

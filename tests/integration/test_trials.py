@@ -49,9 +49,9 @@ def test_the_harness_applies_the_daemons_policy(folder, is_site):
         with subprocess.Popen(command, env=environment) as harness:
             try:
                 wait_for(lambda: is_listening(port) or harness.poll(), "the harness")
-                with smtplib.SMTP("127.0.0.1", port, "mail.sender.test") as smtp:
-                    with pytest.raises(smtplib.SMTPDataError, match="550"):
-                        smtp.sendmail("trial@sender.test", "pat@example.org", gtube())
+                smtp = smtplib.SMTP("127.0.0.1", port, "mail.sender.test")
+                with smtp, pytest.raises(smtplib.SMTPDataError, match="550"):
+                    smtp.sendmail("trial@sender.test", "pat@example.org", gtube())
             finally:
                 harness.terminate()
     assert ("trial@sender.test" in postsift("history", f"--state={daemon.state}")) != is_site

@@ -8,9 +8,11 @@ import zipfile
 
 import pytest
 
-from tests.rigs.common import ROOT, postsift, require
+from tests.rigs.common import POSTSIFT, ROOT, postsift, require
 from tests.rigs.daemon import Daemon, fate
 from tests.rigs.mail import gtube
+
+RELEASED = "4ddc82b"
 
 
 def run(*command, **options):
@@ -63,13 +65,19 @@ def test_help_loads_no_heavy_library():
     assert "serve" in imported and not re.search(r"\| +(numpy|rich|dns|asyncio)$", imported, re.M)
 
 
-def test_install_and_the_unit(folder):
+def install(root, mta="postfix"):
     require(os.geteuid() == 0 and shutil.which("systemd-analyze"), "systemd and root")
-    (folder / "etc/postsift").mkdir(parents=True)
-    (folder / "etc/group").write_text("root:x:0:\npostfix:x:123:\n")
-    (folder / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\n")
-    printed = postsift("install", "--mta=postfix", f"--root={folder}")
-    assert "smtpd_milters = unix:postsift/milter.sock\nmilter_default_action = accept" in printed
+    if not (root / "etc/passwd").exists():
+        (root / "etc/postsift").mkdir(parents=True)
+        (root / "etc/group").write_text("root:x:0:\npostfix:x:123:\n")
+        (root / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\n")
+    return run(*POSTSIFT, "install", f"--mta={mta}", f"--root={root}")
+
+
+def test_install_and_the_unit(folder):
+    printed = install(folder)
+    assert "smtpd_milters = { unix:postsift/milter.sock, default_action=accept }" in printed
+    assert "milter_default_action" not in printed
     assert "\npostsift:x:" in (folder / "etc/passwd").read_text()
     sockets = (folder / "var/spool/postfix/postsift").stat()
     assert (sockets.st_mode & 0o7777, sockets.st_gid) == (0o2750, 123)
@@ -82,5 +90,47 @@ def test_install_and_the_unit(folder):
         run("systemd-analyze", "security", "--offline=true", "--threshold=25", unit)
 
     (folder / "etc/postsift/policy.toml").write_text('[actions]\non_error = "tempfail"')
-    printed = postsift("install", "--mta=sendmail", f"--root={folder}")
-    assert "S=unix:/run/postsift/milter.sock, F=T" in printed
+    assert "S=unix:/run/postsift/milter.sock, F=T" in install(folder, "sendmail")
+    assert "LISTEN=unix:/run/" in (folder / "etc/systemd/system/postsift.service").read_text()
+
+
+def test_the_service_is_restarted_for_ever_but_not_at_once():
+    unit, service = (ROOT / "systemd/postsift.service").read_text().split("[Service]")
+    assert "\nStartLimitIntervalSec=0\n" in unit and re.search(r"\nRestartSec=[1-9]", service)
+
+
+def test_install_keeps_what_the_admin_edited(folder):
+    install(folder)
+    unit, timer = (folder / f"etc/systemd/system/postsift{n}" for n in (".service", "-train.timer"))
+    shipped = unit.read_text()
+    unit.write_text(edited := shipped.replace("postsift serve", "postsift serve --workers=2"))
+    timer.unlink()
+    timer.symlink_to("masked")
+    printed = install(folder)
+    assert f"{unit} was edited, and is kept" in printed and f"{timer} was edited" in printed
+    assert (unit.read_text(), timer.exists()) == (edited, False)
+    assert unit.with_suffix(".service.new").read_text() == shipped
+    unit.unlink()
+    assert f"{unit} was edited" not in install(folder)
+    assert not unit.with_suffix(".service.new").exists()
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+@pytest.mark.parametrize("mta", ["postfix", "sendmail"])
+def test_install_upgrades_the_files_of_0_1_0(folder, mta, is_edited):
+    for name in ("etc", "released"):
+        (folder / name).mkdir()
+    archive = subprocess.run(["git", "archive", RELEASED], cwd=ROOT, capture_output=True)
+    require(archive.returncode == 0, "the project's history")
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder / "released", check=True)
+    install(folder, mta)
+    written = [path for kind in ("systemd/system", "*.d") for path in folder.glob(f"etc/{kind}/*")]
+    current = {path: path.read_text() for path in written}
+    run(*POSTSIFT, "install", f"--mta={mta}", f"--root={folder}", cwd=folder / "released")
+    unit = folder / "etc/systemd/system/postsift.service"
+    assert len(written) == 5 and "RestartSec" not in unit.read_text()
+    if is_edited:
+        current[unit] = unit.read_text().replace("16384", "32768")
+        unit.write_text(current[unit])
+    assert ("was edited" in install(folder, mta)) == is_edited
+    assert {path: path.read_text() for path in written} == current

@@ -1,0 +1,124 @@
+"""Checks the daemon, and what its user can do with the state and the database."""
+
+import os
+import pwd
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+from postsift.doctor.diagnosis import Diagnosis
+from postsift.doctor.process import Process
+from postsift.engine.errors import PostsiftError
+from postsift.engine.policy.policy import Policy
+from postsift.engine.policy.rules import GTUBE
+from postsift.engine.state import SYSTEM_STATE, State
+from postsift.engine.store.database import sqlite_path
+from postsift.engine.store.stores import Stores
+from postsift.milter.client import MilterClient
+from postsift.sockets import Address
+
+_UNWRITABLE = """
+    SELECT current_setting('transaction_read_only') = 'on' OR EXISTS (
+        SELECT FROM unnest(ARRAY['history', 'corrections']) AS name,
+            unnest(ARRAY['INSERT', 'UPDATE', 'DELETE']) AS action
+        WHERE NOT has_table_privilege(to_regclass(name), action))"""
+
+
+def check_daemon(address: Address, policy: Policy) -> Diagnosis:
+    message = f"From: doctor@postsift.invalid\nSubject: postsift doctor\n\n{GTUBE}\n".encode()
+    try:
+        with MilterClient(address.connect(policy.actions.deadline + 5)) as client:
+            # No client address, so that neither a list entry nor DNS has a say.
+            client.connect("")
+            client.mail("")
+            client.rcpt("postmaster")
+            outcome = client.send_message(message, "DOCTOR")
+    except PermissionError:
+        return Diagnosis("problem", f"you may not use {address}", "Run doctor with sudo.")
+    except OSError as error:
+        remedy = "Start it with `systemctl start postsift`, or name its address with --milter."
+        return Diagnosis("problem", f"the daemon at {address} does not answer: {error}", remedy)
+    if outcome.header("X-Spam-Flag"):
+        return Diagnosis("ok", f"the daemon at {address} flags the GTUBE test message")
+    if policy.actions.observe:
+        return Diagnosis("warning", "the daemon answers, but only observes", "Set observe = false.")
+    remedy = "Read its log with `journalctl -u postsift`, and see whether it uses this policy."
+    return Diagnosis("problem", "the daemon did not flag the GTUBE test message", remedy)
+
+
+def check_database(stores: Stores) -> Diagnosis:
+    try:
+        with stores.site_if_any(patience=5) or nullcontext() as database:
+            name = database.name if database else None
+        if stores.url and not sqlite_path(stores.url) and _is_read_only(stores.url):
+            raise PostsiftError(f"{name}: this role may read the database, but not write to it")
+    except (PostsiftError, OSError) as error:
+        return Diagnosis("problem", str(error), "Mail is filtered, but `learn` and `history` fail.")
+    return Diagnosis("ok", f"the database answers: {name}" if name else "there is no history yet")
+
+
+def check_service_user(stores: Stores, address: Address) -> Iterator[Diagnosis]:
+    """Root can open everything, so the checks are made again as the daemon's user."""
+    if running := Process.listening_on(address):
+        folder, url = running.path("state") or stores.state.folder, running.setting("database")
+        stores, uid, gid = Stores(State(folder), url or stores.url), running.uid, running.gid
+    else:
+        is_installed = stores.state.folder == SYSTEM_STATE
+        ids = [(a.pw_uid, a.pw_gid) for a in pwd.getpwall() if a.pw_name == "postsift"]
+        uid, gid = ids[0] if ids and is_installed else (os.geteuid(), os.getegid())
+    user = next((account.pw_name for account in pwd.getpwall() if account.pw_uid == uid), str(uid))
+    if os.geteuid() not in (0, uid):
+        yield Diagnosis("warning", f"what {user} may open is not checked", "Run doctor with sudo.")
+        return
+    needs = list(_needs(stores))
+    with _acting_as(user, uid, gid):
+        closed = [path for path, mode in needs if not os.access(path, mode, effective_ids=True)]
+        database = None if closed else check_database(stores)
+    if not database:
+        remedy = f"Run `chown -R {user}: {closed[0]}`, and see that {user} may enter its folders."
+        yield Diagnosis("problem", f"the service's user, {user}, may not use {closed[0]}", remedy)
+    elif database.level == "problem":
+        yield database._replace(text=f"for the service's user, {user}: {database.text}")
+    else:
+        yield Diagnosis("ok", f"the user {user} can write the state and the database")
+
+
+def _needs(stores: Stores) -> Iterator[tuple[Path, int]]:
+    """Each path that exists and that the service uses, with the access that it takes."""
+    folders, files = [stores.state.folder], []
+    for folder, _, names in os.walk(stores.state.models):
+        folders.append(Path(folder))
+        files += [(Path(folder, name), os.R_OK) for name in names]
+    shared = sqlite_path(stores.url) if stores.url else None
+    for path in filter(None, (stores.local_path, shared)):
+        folders.append(path.parent)
+        files += [(Path(f"{path}{end}"), os.R_OK | os.W_OK) for end in ("", "-wal", "-shm")]
+    needs = [(folder, os.R_OK | os.W_OK | os.X_OK) for folder in folders] + files
+    return ((path, mode) for path, mode in needs if os.path.exists(path))
+
+
+@contextmanager
+def _acting_as(user: str, uid: int, gid: int) -> Iterator[None]:
+    if os.geteuid() == uid:
+        yield
+        return
+    group, groups = os.getegid(), os.getgroups()
+    try:
+        os.initgroups(user, gid)
+        os.setegid(gid)
+        os.seteuid(uid)
+        yield
+    finally:
+        os.seteuid(0)
+        os.setegid(group)
+        os.setgroups(groups)
+
+
+def _is_read_only(url: str) -> bool:
+    import psycopg
+
+    try:
+        with psycopg.connect(url, connect_timeout=5) as connection:
+            return connection.execute(_UNWRITABLE).fetchone() == (True,)
+    except psycopg.Error as error:  # its text could hold the password
+        raise PostsiftError(f"the database failed: {type(error).__name__}") from error
