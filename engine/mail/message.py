@@ -2,15 +2,17 @@
 
 import re
 from dataclasses import dataclass
-from typing import NamedTuple
 
+from postsift.engine.clock import UNLIMITED, Clock
 from postsift.engine.mail.addresses import split_mailboxes
-from postsift.engine.mail.body import BodyReader, is_text
+from postsift.engine.mail.attachments.found import Attachment, Hazard
+from postsift.engine.mail.attachments.read import OpenFiles, open_apart, with_attachments
+from postsift.engine.mail.body import BodyReader
 from postsift.engine.mail.decode import header_text
 from postsift.engine.mail.headers import Field, Raw, find_header_block, split_fields
 from postsift.engine.mail.limits import HEADER_BYTES, MAX_FIELDS, TEXT_CHARS, LimitError
 from postsift.engine.mail.links import Link
-from postsift.engine.mail.parts import Part, find_parts
+from postsift.engine.mail.parts import find_parts
 
 _ZERO_WIDTH = (
     "\u00ad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180e\u200b-\u200f\u202a-\u202e"
@@ -26,12 +28,6 @@ _PREAMBLE = re.compile(
     rb"(?:\xef\xbb\xbf)?(?:(?:\r?\n){1,9}(?=[A-Za-z-]+: ))?(?:From (?![ \t]*:)\S+ .*\d:\d.*\n)?"
 )
 _FROM_FIELDS = 10
-_WORDS_IN_NAMES = 200_000
-
-
-class Attachment(NamedTuple):
-    name: str
-    media_type: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +70,7 @@ class Message:
     links: list[Link]
     images: int
     attachments: list[Attachment]
+    hazards: list[Hazard]
     media_types: list[str]
     charset: str | None
     # Words that zero-width characters cut in two.
@@ -98,14 +95,15 @@ def read_message(raw: Raw) -> Message:
     return read_body(read_head(raw))
 
 
-def read_body(head: Head) -> Message:
+def read_body(head: Head, clock: Clock = UNLIMITED, open_files: OpenFiles = open_apart) -> Message:
     if len(head.fields) > MAX_FIELDS:
         raise LimitError(f"message has more than {MAX_FIELDS} header fields")
     parts = find_parts(head.raw, head.start)
     reader = BodyReader(parts)
     shown = reader.read(parts[0])
+    whole = with_attachments(parts, shown.text, shown.links, clock, open_files)
     subject, split_in_subject = _visible(header_text(head.first(b"subject"), reader.charset))
-    text, split_in_text = _visible(shown.text)
+    text, split_in_text = _visible(whole.text)
     if len(text) > TEXT_CHARS:
         text = " ".join(text.split(None, TEXT_CHARS))[:TEXT_CHARS]
     return Message(
@@ -115,9 +113,10 @@ def read_body(head: Head) -> Message:
         text=text,
         hidden_text=_visible(shown.hidden[:TEXT_CHARS])[0],
         unshown_text=reader.unshown,
-        links=shown.links,
+        links=whole.links,
         images=shown.images + sum(part.media_type.startswith("image/") for part in parts),
-        attachments=[found for part in parts if (found := _attachment(part, len(parts)))],
+        attachments=whole.attachments,
+        hazards=whole.hazards,
         media_types=[part.media_type for part in parts],
         charset=reader.charset,
         split_words=split_in_subject + split_in_text,
@@ -129,10 +128,3 @@ def _visible(text: str) -> tuple[str, int]:
         return text, 0
     cleaned, removed = _UNSEEN.subn("", text)
     return cleaned, len(_INSIDE_A_WORD.findall(text[:TEXT_CHARS])) if removed else 0
-
-
-def _attachment(part: Part, parts: int) -> Attachment | None:
-    name = part.file_name(_WORDS_IN_NAMES // parts)
-    if name or part.is_attachment or not (is_text(part) or part.children):
-        return Attachment(name, part.media_type)
-    return None

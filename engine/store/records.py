@@ -11,8 +11,9 @@ from postsift.engine.content.extract import extract
 from postsift.engine.feedback.contacts import contacts_made
 from postsift.engine.feedback.lesson import Lesson, lesson_of
 from postsift.engine.mail.addresses import canonical_address
+from postsift.engine.mail.attachments.found import Attachment
 from postsift.engine.mail.limits import LimitError
-from postsift.engine.mail.message import Attachment, read_body
+from postsift.engine.mail.message import read_body
 from postsift.engine.policy.policy import Policy
 from postsift.engine.verdict import Action, Envelope, Reason, Sender, Stage, Verdict
 
