@@ -1,21 +1,18 @@
 """Streams the messages in a file, an mbox, a Maildir, a folder of those, or standard input."""
 
-import bz2
-import gzip
-import io
-import lzma
+import logging
 import os
 import re
 import sys
-import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from postsift.engine.errors import PostsiftError
-from postsift.engine.mail.limits import MAX_STORED_BYTES
+from postsift.engine.mail import stored
+from postsift.engine.mail.enclosed import attached_messages, is_mail, without_report
+from postsift.engine.mail.limits import MAX_STORED_BYTES, LimitError
 
-_CHUNK = 1 << 20
 # mboxo writers leave some body lines unquoted, so a separator must look like one: a sender and
 # a whole date, or else no more than an address. The headers follow it.
 _HEADERS = rb"(?=[!-9;-~]+:|>From |\r?\n)"
@@ -30,14 +27,11 @@ _NEXT_SEPARATOR = re.compile(b"\n" + _SEPARATOR)
 _QUOTED_FROM = re.compile(rb"\n>(?=>*From )")
 _EXPUNGED = re.compile(rb"^X-Mozilla-Status: [0-9a-f]{3}[89a-f]\s", re.MULTILINE | re.IGNORECASE)
 _FOLDER_DATA = b"Subject: DON'T DELETE THIS MESSAGE -- FOLDER INTERNAL DATA"
-_MAIL_START = re.compile(
-    rb"^(?:from|to|subject|received|date|message-id|return-path|content-type)[ \t]*:", re.I | re.M
-)
-_FIELD_START = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,20}[!-9;-~]+[ \t]*:")
 _INDEX_NAMES = re.compile(
     r"\.|dovecot[.-](?:index|uid|keywords|acl|mailbox|list|sieve|svbin)|courierimap|.*\.(?:msf|dat)$"
 )
-_ARCHIVES = {b"PK\x03\x04": "zip", b"7z\xbc\xaf": "7z", b"\x28\xb5\x2f\xfd": "zstd", b"!BDN": "PST"}
+_NOT_MAIL = "is not mail: it begins with no header such as From, To or Subject"
+log = logging.getLogger(__name__)
 
 
 class Stored(NamedTuple):
@@ -52,34 +46,63 @@ class OversizeError(PostsiftError):
         super().__init__(f"{name}: the message is over the limit of {MAX_STORED_BYTES // 10**6} MB")
 
 
-def read_paths(paths: Iterable[str | Path]) -> Iterator[Stored]:
-    paths = [str(path) for path in paths]
-    for path in paths:
+def read_paths(paths: Iterable[str | Path], to_learn: bool = False) -> Iterator[Stored]:
+    """`to_learn` lets only mail through. Otherwise a bare text passes for a message too."""
+    return (Stored(name, without_report(raw)) for name, raw in _as_stored(paths, to_learn))
+
+
+def read_attached(paths: Iterable[str | Path]) -> Iterator[Stored]:
+    """The messages that are attached to each input, named with `#N`."""
+    for name, raw in _as_stored(paths, to_learn=True):
+        try:
+            attached = attached_messages(raw)
+        except (LimitError, stored.UnreadableError) as error:
+            raise PostsiftError(f"{name}: its attachments cannot be read: {error}") from error
+        if not attached:
+            raise PostsiftError(
+                f"{name}: has no attached message; it must be forwarded as an attachment, "
+                "or learnt without --attached"
+            )
+        yield from (Stored(f"{name}#{number}", each) for number, each in enumerate(attached, 1))
+
+
+def _as_stored(paths: Iterable[str | Path], to_learn: bool) -> Iterator[Stored]:
+    names = [str(path) for path in paths]
+    for path in names:
         if path != "-" and not os.path.exists(path):
             raise PostsiftError(f"{path}: no such file or folder")
-    return _read_paths(paths)
+    return (each for path in names for each in _read_path(path, to_learn))
 
 
-def _read_paths(paths: list[str]) -> Iterator[Stored]:
-    for path in paths:
-        empty = True
-        for stored in _read_path(path):
-            empty = False
-            yield stored
-        if empty:
-            raise PostsiftError(f"{'standard input' if path == '-' else path}: holds no mail")
-
-
-def _read_path(path: str) -> Iterator[Stored]:
-    in_folder = os.path.isdir(path)
+def _read_path(path: str, to_learn: bool) -> Iterator[Stored]:
+    in_folder, is_empty = os.path.isdir(path), True
     for file in _folder_files(path) if in_folder else [path]:
-        try:
-            with open(sys.stdin.fileno() if file == "-" else file, "rb", closefd=file != "-") as f:
-                yield from _read_stream(file, _decompressed(f), in_folder)
-        except FileNotFoundError:
-            continue  # a mail client renamed it while the folder was being read
-        except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-            raise PostsiftError(f"{file}: cannot be read: {error}") from error
+        for each in _read_file(file, in_folder):
+            if not to_learn or is_mail(each.raw):
+                is_empty = False
+                yield each
+            elif in_folder or each.name != file:
+                log.warning("%s is left out: it %s", each.name, _NOT_MAIL)
+            else:
+                raise PostsiftError(f"{_spoken(file)}: {_NOT_MAIL}")
+    if is_empty:
+        raise PostsiftError(f"{_spoken(path)}: holds no mail")
+
+
+def _spoken(path: str) -> str:
+    return "standard input" if path == "-" else path
+
+
+def _read_file(file: str, in_folder: bool) -> Iterator[Stored]:
+    try:
+        with open(sys.stdin.fileno() if file == "-" else file, "rb", closefd=file != "-") as stream:
+            yield from _read_chunks(file, stored.plain_chunks(stream), in_folder)
+    except FileNotFoundError:
+        return  # a mail client renamed it while the folder was being read
+    except OSError as error:
+        raise PostsiftError(f"{_spoken(file)}: cannot be read: {error}") from error
+    except stored.UnreadableError as error:
+        raise PostsiftError(f"{_spoken(file)}: {error}") from error
 
 
 def _folder_files(folder: str) -> Iterator[str]:
@@ -96,47 +119,39 @@ def _folder_files(folder: str) -> Iterator[str]:
                 yield path
 
 
-def _decompressed(stream: io.BufferedReader) -> IO[bytes] | io.BufferedIOBase:
-    magic = stream.peek(10)
-    if magic.startswith(b"\x1f\x8b"):
-        return gzip.GzipFile(fileobj=stream)
-    if magic.startswith(b"BZh") and magic[4:10] == b"1AY&SY":
-        return bz2.BZ2File(stream)
-    return lzma.LZMAFile(stream) if magic.startswith(b"\xfd7zXZ\0") else stream
-
-
-def _read_stream(
-    name: str, stream: IO[bytes] | io.BufferedIOBase, in_folder: bool
-) -> Iterator[Stored]:
-    start = stream.read(_CHUNK)
-    if (archive := _ARCHIVES.get(start[:4])) and not in_folder:
-        raise PostsiftError(f"{name}: is a {archive} file; unpack it, or export it as mbox")
+def _read_chunks(name: str, chunks: Iterator[bytes], in_folder: bool) -> Iterator[Stored]:
+    start = next(chunks, b"")
+    stored.refuse_other_stores(start, archives_too=not in_folder)
+    is_meant = not in_folder or _is_placed_as_mail(name)
     if separator := _FIRST_SEPARATOR.match(start):
-        yield from _split_mbox(name, stream, bytearray(start[separator.end() :]))
-    elif start and (not in_folder or _looks_like_mail(name, start)):
+        yield from _split_mbox(name, chunks, bytearray(start[separator.end() :]))
+    elif start and (is_meant or is_mail(start) or stored.is_framed(start)):
         data = bytearray(start)
-        while chunk := stream.read(_CHUNK):
+        for chunk in chunks:
             data += chunk
             if len(data) > MAX_STORED_BYTES:
                 raise OversizeError(name)
-        yield Stored(name, bytes(data))
+        try:
+            raw = stored.unframed(bytes(data))
+        except stored.UnreadableError:
+            if is_meant:
+                raise
+            return
+        if is_meant or is_mail(raw):
+            yield Stored(name, raw)
 
 
-def _looks_like_mail(name: str, start: bytes) -> bool:
-    if name.lower().endswith(".eml") or Path(name).parent.name in ("cur", "new"):
-        return True
-    return bool(_FIELD_START.match(start) and _MAIL_START.search(start.lstrip(b"\xef\xbb\xbf")))
+def _is_placed_as_mail(name: str) -> bool:
+    return name.lower().endswith((".eml", ".msg")) or Path(name).parent.name in ("cur", "new")
 
 
-def _split_mbox(
-    name: str, stream: IO[bytes] | io.BufferedIOBase, buffer: bytearray
-) -> Iterator[Stored]:
+def _split_mbox(name: str, chunks: Iterator[bytes], buffer: bytearray) -> Iterator[Stored]:
     number = searched = 0
     while True:
         found = _NEXT_SEPARATOR.search(buffer, searched)
         if (found.start() if found else len(buffer)) > MAX_STORED_BYTES:
             raise OversizeError(f"{name}:{number + 1}")
-        if not found and (chunk := stream.read(_CHUNK)):
+        if not found and (chunk := next(chunks, b"")):
             searched = max(len(buffer) - 1000, 0)
             buffer += chunk
             continue
