@@ -1,4 +1,4 @@
-# Runs when a user moves or copies mail into Junk.
+# Runs when a user moves, copies or uploads mail into Junk.
 require ["vnd.dovecot.pipe", "copy", "imapsieve", "environment", "variables"];
 
 if environment :matches "imap.user" "*" {

@@ -10,13 +10,14 @@ from tests.rigs.servers import as_installed
 class Dovecot:
     """With the shipped scripts and settings. Any name logs in, with the password `x`."""
 
-    def __init__(self, folder, spamd_socket):
+    def __init__(self, folder, spamd_socket, settings=""):
         require(list(PROGRAMS.parent.glob("debs/dovecot-core_*2.3.*")), "Dovecot 2.3")
         self.imap, self.lmtp, self.log = free_port(), free_port(), folder / "dovecot.log"
         scripts = shutil.copytree(ROOT / "dovecot", folder / "scripts")
         for file in scripts.iterdir():
             text = file.read_text().replace("/etc/dovecot/postsift", str(scripts))
             file.write_text(text.replace("/run/postsift/spamd.sock", str(spamd_socket)))
+        self.scripts = scripts
         (folder / "homes").mkdir()
         for path in (folder / "homes", scripts):
             shutil.chown(path, 65534)
@@ -46,6 +47,7 @@ service lmtp {{
     port = {self.lmtp}
   }}
 }}
+{settings}
 !include {scripts}/dovecot-2.3.conf
 """)
         self.process = subprocess.Popen(
