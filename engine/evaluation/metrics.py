@@ -1,6 +1,8 @@
 """Figures for a set of scores, each with its 95% confidence interval."""
 
 import math
+from collections import Counter
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from postsift.engine.training.arrays import Labels, Margins
 _Z = 1.96
 # The shares of ham that may be flagged, by their keys in the figures.
 HAM_BUDGETS = {"caught_at_0": 0.0, "caught_at_0.1": 0.001, "caught_at_1": 0.01}
+ACTIONS = ("accept", "tag", "quarantine", "reject")
 THRESHOLDS = (0.0, 2.5, 5.0, 7.5, 10.0, 15.0)
 
 
@@ -77,6 +80,22 @@ def figures(scores: Margins, says_spam: Labels, is_spam: Labels) -> dict[str, An
             for key, budget in HAM_BUDGETS.items()
             if not estimates[key]
         ],
+    }
+
+
+def policy_figures(actions: list[str], is_spam: Labels) -> dict[str, Any]:
+    """Mail is flagged if it is not simply accepted."""
+    ham, spam = (
+        dict.fromkeys(ACTIONS, 0) | Counter(compress(actions, rows)) for rows in (~is_spam, is_spam)
+    )
+    flagged, stopped = (sum(counts.values()) - counts["accept"] for counts in (ham, spam))
+    return {
+        "ham_flagged": flagged,
+        "spam_caught": stopped,
+        "ham_share": share(flagged, sum(ham.values())),
+        "spam_share": share(stopped, sum(spam.values())),
+        "ham": ham,
+        "spam": spam,
     }
 
 

@@ -59,7 +59,7 @@ def report(
         "<h2>Scores</h2>",
         _picture(plots.histograms(trials, thresholds), "Histograms of ham and spam scores"),
         '<h2>Confusion matrices</h2><div class="row">',
-        *(_table(_confusion(summary)) for summary in summaries),
+        *(_table(_confusion(trial)) for trial in trials),
         f"</div><h2>The mail on the first LEP coordinates</h2><p>From {escape(owner)}.</p>",
         _picture(
             plots.eigenmap((lead.models or [current])[0], lead.examples),
@@ -87,10 +87,11 @@ def _picture(png: bytes, description: str) -> str:
     return f'<img alt="{description}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
 
 
-def _confusion(summary: Summary) -> Table:
-    counts = [str(count) for count in summary["confusion"].values()]
+def _confusion(trial: Trial) -> Table:
+    counts = np.bincount(2 * trial.arrays()[1] + trial.flagged(), minlength=4).astype(str).tolist()
     rows = [["Ham", *counts[:2]], ["Spam", *counts[2:]]]
-    return Table(summary["model"], ["", "Called ham", "Called spam"], rows)
+    title = f"{trial.name}, {'under your policy' if trial.actions else 'at even odds'}"
+    return Table(title, ["", "Called ham", "Called spam"], rows)
 
 
 def _common_words(examples: list[Example]) -> Iterator[Table]:
@@ -102,7 +103,7 @@ def _common_words(examples: list[Example]) -> Iterator[Table]:
 
 def _mistakes(trial: Trial, current: Model) -> Iterator[str]:
     scores, is_spam = trial.arrays()
-    wrong = np.array(trial.says_spam) != is_spam
+    wrong = trial.flagged() != is_spam
     for title, label, sign in (("Ham called spam", False, -1), ("Spam called ham", True, 1)):
         rows = np.flatnonzero(wrong & (is_spam == label))
         yield f"<h3>{title}</h3>" + ("" if len(rows) else "<p>None.</p>")

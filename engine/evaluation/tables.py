@@ -16,9 +16,12 @@ def tables(summaries: list[Summary]) -> list[Table]:
         rows = [[s["model"], *(_cell(s, key) for key in columns.values())] for s in summaries]
         return Table(title, ["Model", *columns], rows)
 
-    found = [
+    with_points = [summary for summary in summaries if "policy" in summary]
+    return [
+        *([_policy(with_points)] if with_points else []),
+        *map(_costs, with_points),
         table(
-            "Where spam and ham are equally likely, in %, with 95% intervals",
+            "At even odds, not at your thresholds: in %, with 95% intervals",
             {"Accuracy": "accuracy", "Precision": "precision", "Recall": "recall"},
         ),
         table(
@@ -31,7 +34,7 @@ def tables(summaries: list[Summary]) -> list[Table]:
             },
         ),
         table(
-            "Confusion matrix and time",
+            "Confusion matrix at even odds, and time",
             {
                 "Ham passed": "ham_passed",
                 "Ham flagged": "ham_flagged",
@@ -43,7 +46,6 @@ def tables(summaries: list[Summary]) -> list[Table]:
             },
         ),
     ]
-    return found + [_costs(summary) for summary in summaries if "thresholds" in summary]
 
 
 def notes(summaries: list[Summary]) -> list[str]:
@@ -53,6 +55,24 @@ def notes(summaries: list[Summary]) -> list[str]:
         for note in summary["notes"]:
             models.setdefault(note, []).append(summary["model"])
     return [n if len(m) == len(summaries) else f"{', '.join(m)}: {n}" for n, m in models.items()]
+
+
+def _policy(summaries: list[Summary]) -> Table:
+    policies = [summary["policy"] for summary in summaries]
+    kinds = ("ham", "spam")
+    actions = list(dict.fromkeys(action for p in policies for kind in kinds for action in p[kind]))
+    rows = [
+        [
+            f"{summary['model']}: {kind}",
+            *(str(policy[kind].get(action, 0)) for action in actions),
+            _percent(*policy[f"{kind}_share"]),
+        ]
+        for summary, policy in zip(summaries, policies, strict=True)
+        for kind in kinds
+    ]
+    limits = ", ".join(f"{name} at {at:g}" for name, at in policies[0]["thresholds"].items())
+    title = "What your policy does" + (f": {limits} points" if limits else "")
+    return Table(title, ["Mail", *map(str.capitalize, actions), "% flagged (95% interval)"], rows)
 
 
 def _costs(summary: Summary) -> Table:

@@ -34,7 +34,10 @@ class Trial:
     name: str
     examples: list[Example] = field(default_factory=list)
     scores: list[float] = field(default_factory=list)
+    # At even odds, whatever the policy says.
     says_spam: list[bool] = field(default_factory=list)
+    # What the policy does with each message. Empty for the papers' methods, which give no points.
+    actions: list[str] = field(default_factory=list)
     # The postsift model that scored each message. Empty for the papers' methods.
     models: list[Model] = field(default_factory=list)
     train_seconds: list[float] = field(default_factory=list)
@@ -51,6 +54,7 @@ class Trial:
             Example(verdict.extract or Extract("", ""), mail.is_spam, None, mail.name)
         )
         self.scores.append(verdict.score)
+        self.actions.append(verdict.action)
         self.says_spam.append(
             verdict.is_spam if verdict.stage == "feedback" else verdict.score > model.even_points
         )
@@ -60,14 +64,30 @@ class Trial:
     def arrays(self) -> tuple[Margins, Labels]:
         return np.array(self.scores), np.array([example.is_spam for example in self.examples])
 
-    def summary(self, thresholds: list[float]) -> dict[str, Any]:
+    def flagged(self) -> Labels:
+        """By the policy, where that applies."""
+        return np.array(self.actions) != "accept" if self.actions else np.array(self.says_spam)
+
+    def apply(self, in_force: dict[str, float]) -> None:
+        """Gives actions to points that no scan gave. `in_force` goes from mild to harsh."""
+        if self.models and not self.actions:
+            for score in self.scores:
+                reached = [action for action, points in in_force.items() if score >= points]
+                self.actions.append(reached[-1] if reached else "accept")
+
+    def summary(self, in_force: dict[str, float]) -> dict[str, Any]:
         scores, is_spam = self.arrays()
-        found = {"model": self.name} | metrics.figures(scores, np.array(self.says_spam), is_spam)
+        found: dict[str, Any] = {"model": self.name}
+        if self.actions:
+            found["policy"] = metrics.policy_figures(self.actions, is_spam)
+            found["policy"]["thresholds"] = in_force
+        found |= metrics.figures(scores, np.array(self.says_spam), is_spam)
         found["notes"] = [*dict.fromkeys(self.notes), *found["notes"]]
         for key in ("train_seconds", "reduction_seconds"):
             found[key] = float(np.mean(times)) if (times := getattr(self, key)) else None
         found["ms_per_message"] = 1000 * self.score_seconds / len(scores)
         if self.models:
+            thresholds = sorted({*metrics.THRESHOLDS, *in_force.values()})
             found["thresholds"] = metrics.threshold_costs(scores, is_spam, thresholds)
         return found
 

@@ -75,11 +75,12 @@ def evaluate(
 ) -> None:
     """Measure and compare models on labelled mail. Nothing is changed.
 
-    Without --model, the current model is measured, with what each threshold would cost. With it,
-    each method is trained and then tested: on the test mail, by time, or in folds.
+    Without --model, it shows what your policy does with the current model, and what other
+    thresholds would cost. With it, each method is trained and then tested: on the test mail, by
+    time, or in folds.
     """
     from postsift.cli.progress import progress_bars, require_train_extra
-    from postsift.engine.evaluation import metrics, trials
+    from postsift.engine.evaluation import trials
     from postsift.engine.evaluation.online import Replay, try_online
     from postsift.engine.files import write_atomically
     from postsift.engine.training.examples import Inputs, checked, kept_examples
@@ -141,7 +142,9 @@ def evaluate(
                     f"{seen} of these were training mail, which flatters the figures"
                 )
 
-    summaries = [trial.summary(sorted({*metrics.THRESHOLDS, *in_force.values()})) for trial in done]
+    for trial in done:
+        trial.apply(in_force)
+    summaries = [trial.summary(in_force) for trial in done]
     if as_json:
         click.echo("\n".join(map(json.dumps, summaries)))
     else:

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -15,8 +16,8 @@ from sklearn.metrics import roc_auc_score
 from postsift.engine.content.extract import Extract
 from postsift.engine.evaluation import metrics, trials
 from postsift.engine.training.examples import Example
-from tests.rigs.common import postsift, require
-from tests.rigs.mail import SPAM_WORDS, mail
+from tests.rigs.common import NO_DNS, postsift, require
+from tests.rigs.mail import SPAM_WORDS, gtube, mail
 
 HOSTILE = '<script>document.title="owned"</script><img src="http://127.0.0.1:9/x">'
 
@@ -71,11 +72,37 @@ def test_the_score_evaluated_is_the_score_served(trained, labelled):
     (current,) = evaluate(f"--state={trained}", *labelled[2:])
     (cascade,) = evaluate(*labelled, "--model=cascade")
     for found in (current, cascade):
+        assert found["policy"]["spam_caught"] == (served[150:] >= 5).sum()
         assert found["roc_error"] == metrics.roc_error(served, np.arange(300) >= 150).value
         for cost in found["thresholds"]:
             assert cost["ham_flagged"] == (served[:150] >= cost["points"]).sum()
             assert cost["spam_missed"] == (served[150:] < cost["points"]).sum()
     assert (current["model"], current["accuracy"]) == ("current", cascade["accuracy"])
+
+
+def test_the_policy_leads(labelled, tmp_path):
+    rule = '[[rules]]\nname = "HOLD"\nsubject = "hold me"\naction = "quarantine"'
+    (tmp_path / "p.toml").write_text(f"actions = {{ tag = 2, reject = 9 }}\n{rule}{NO_DNS}")
+    (tmp_path / "held.eml").write_bytes(mail(subject="hold me"))
+    (tmp_path / "gtube.eml").write_bytes(gtube())
+    ham, spam = (option.partition("=")[2] for option in labelled[:2])
+    paths = {"ham": [ham, tmp_path / "held.eml"], "spam": [spam, tmp_path / "gtube.eml"]}
+    policy = f"--policy={tmp_path}/p.toml"
+    options = [policy, *(f"--{kind}={path}" for kind in paths for path in paths[kind])]
+    (found,) = evaluate(*options)
+    assert list(found)[:2] == ["model", "policy"]
+    assert found["policy"]["thresholds"] == {"tag": 2, "reject": 9}
+    for kind in paths:
+        lines = postsift("check", "--json", policy, *paths[kind]).splitlines()
+        served = Counter(json.loads(line)["action"] for line in lines)
+        assert +Counter(found["policy"][kind]) == served
+    flagged = found["policy"]["ham_flagged"]
+    assert flagged == 151 - found["policy"]["ham"]["accept"] >= 1
+    assert found["policy"]["ham_share"][0] == flagged / 151
+    printed = postsift("evaluate", *options, f"--report={tmp_path}/r.html")
+    title = "What your policy does: tag at 2, reject at 9 points"
+    assert printed.splitlines()[2].startswith(title)
+    assert (tmp_path / "r.html").read_text().split("<caption>")[1].startswith(title)
 
 
 def test_training_mail_is_pointed_out(trained, labelled):
