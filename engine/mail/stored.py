@@ -18,10 +18,10 @@ _DOVECOT_LZ4 = b"Dovecot-LZ4\x0d\x2a\x9b\xc5"
 _OUTLOOK = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 # Apple Mail: a line with the message's length, the message, and a property list.
 _EMLX = re.compile(rb"(\d{1,10}) {0,10}\r?\n(?=[!-9;-~]+:|From )")
-_TO_MAILDIR = "copy the mail out with `doveadm backup -u USER maildir:/tmp/export`"
+_EXPORT = "copy the mail out with `doveadm backup -u USER mbox:/tmp/export`"
 # These hold mail, so a folder of them must not pass for one without any.
 _MAIL_STORES = {
-    re.compile(rb"[12] M[0-9a-f]+ C[0-9a-f]+\n"): f"is a Dovecot dbox file; {_TO_MAILDIR}",
+    re.compile(rb"[12] M[0-9a-f]+ C[0-9a-f]+\n"): f"is a Dovecot dbox file; {_EXPORT}",
     re.compile(rb"CRYPTED\x03\x07"): (
         "is encrypted by Dovecot; print it with `doveadm fetch -u USER text mailbox NAME`"
     ),

@@ -21,7 +21,7 @@ _PROGRAM_TYPE = re.compile(
 _DISK_IMAGES = frozenset("daa dmg iso udf vhd vhdx vmdk".split())
 _MACRO_DOCUMENTS = frozenset("docm dotm potm ppam ppsm pptm xlam xlsm xltm".split())
 _COMPRESSED = re.compile(r"(?:\.(?:gz|bz2?|xz|zst|lz4?|lzma|z)){1,5}$", re.IGNORECASE)
-_DECOY = re.compile(r"(?:\.(?:pdf|docx?|xlsx?|pptx?|txt|rtf|jpe?g|png|mp[34])|\s{4})\s*\.\w+$")
+_DECOY = re.compile(r"(?:\.(?:pdf|docx?|xlsx?|pptx?|txt|rtf|jpe?g|png|mp[34])\s*|\s{4})\.\w+$")
 _SOURCES = frozenset(
     (
         "c cc cfg conf cpp cs csproj css go gradle h hpp java json jsx kt md php pl properties py "

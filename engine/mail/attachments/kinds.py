@@ -26,6 +26,8 @@ _SIGNATURES = {
     rb"....ftypavif",
 }
 KINDS = tuple(_SIGNATURES)
+# Not containers. In a source tree they are only its documents and samples.
+LEAVES = ("pages", "calendars", "pdfs", "pictures")
 _SIGNATURE = re.compile(
     b"|".join(b"(?P<%b>%b)" % (kind.encode(), start) for kind, start in _SIGNATURES.items()),
     re.DOTALL,

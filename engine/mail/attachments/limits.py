@@ -16,6 +16,7 @@ ENCODED_BYTES = 40_000_000
 UNPACKED_BYTES = 25_000_000
 # The signature of a disk image is the last of the first bytes that are looked at.
 HEAD_BYTES = 0x8006
+FILES = 200
 DEPTH = 5
 NAMES = 1_000
 NAME_CHARS = 300

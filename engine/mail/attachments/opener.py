@@ -15,13 +15,11 @@ from postsift.engine.mail.attachments import limits
 from postsift.engine.mail.attachments.formats import Patience, Read
 from postsift.engine.mail.attachments.found import Attachment, File, Hazard, Shown
 from postsift.engine.mail.attachments.hazards import hazard_of
-from postsift.engine.mail.attachments.kinds import KINDS, kinds_of
+from postsift.engine.mail.attachments.kinds import KINDS, LEAVES, kinds_of
 from postsift.engine.mail.attachments.protocol import Done, Findings, Request, line
 from postsift.engine.mail.decode import undo_transfer_encoding
 from postsift.engine.mail.limits import LINKS
 
-# These hold no further files, or in a source tree are only its documents and samples.
-_LEAVES = ("pages", "calendars", "pdfs", "pictures")
 # An opener that has grown by this much ends, which gives the memory back.
 _MOST_GROWTH_KB = 25_000
 _readers: dict[str, Callable[[File, Patience], Iterator[Read]]] = {}
@@ -52,9 +50,12 @@ def serve(connection: socket.socket) -> None:
         request = msgspec.json.decode(asked, type=Request)
         started = time.process_time()
         data = incoming.read(request.size)
+        # Decoding takes its time from the message, and not from the file's readers.
         signal.setitimer(signal.ITIMER_PROF, request.most_seconds)
         with suppress(MemoryError):
             data = undo_transfer_encoding(data, request.encoding)
+        left = max(started + request.most_seconds - time.process_time(), 0.001)
+        signal.setitimer(signal.ITIMER_PROF, min(left, limits.FILE_SECONDS))
         walk = Walk(
             Patience(request.patient_seconds), lambda found: connection.sendall(line(found))
         )
@@ -91,13 +92,13 @@ class Walk:
         if hazard := hazard_of(file):
             self._note(hazard)
         for kind in kinds_of(file) if file.data else ():
-            if kind in _LEAVES and (file.in_project or (depth and self._patience.is_over)):
+            if kind in LEAVES and (file.in_project or (depth and self._patience.is_over)):
                 continue
             if kind not in _readers:
                 self.fault = _faults[kind]
-            elif depth < limits.DEPTH + 2 * (kind in _LEAVES):
+            elif depth < limits.DEPTH + 2 * (kind in LEAVES):
                 self._open(file, kind, depth)
-            elif kind not in _LEAVES:
+            elif kind not in LEAVES:
                 why = f"lies inside {limits.DEPTH} other containers, and is not opened"
                 self._note(Hazard("bomb", file.name, why))
 

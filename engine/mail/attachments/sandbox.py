@@ -19,6 +19,7 @@ import msgspec
 from postsift.engine.clock import Clock
 from postsift.engine.mail.attachments import limits
 from postsift.engine.mail.attachments.found import Found, Hazard
+from postsift.engine.mail.attachments.kinds import LEAVES
 from postsift.engine.mail.attachments.protocol import Done, Ended, Findings, Reply, Request, line
 from postsift.engine.mail.attachments.read import Sealed
 
@@ -29,8 +30,7 @@ _KEPT_IDLE = 2
 _PIECE = 1 << 18
 _REPLY_BYTES = 8_000_000
 _LEAST_SECONDS = 0.02
-# What the scan itself spends on handing a file over.
-_HANDLING_SECONDS = 0.0002
+_DECODED_A_SECOND = 100_000_000
 _FIRST_PAUSE = 0.005
 _LOGO_BYTES = 200_000
 _LOGOS = 4096
@@ -119,11 +119,7 @@ def open_files(files: list[Sealed], clock: Clock) -> Iterator[Found]:
     try:
         visit.wait_for(visit.take_place)
         try:
-            for number, file in enumerate(files):
-                if visit.seconds_left < _LEAST_SECONDS:
-                    break
-                peers = 1 + sum(other.kind == file.kind for other in files[number + 1 : number + 9])
-                visit.open(file, min(limits.PATIENT_SECONDS, visit.seconds_left / (peers + 1)))
+            visit.open_all(files)
         finally:
             visit.openers.places.release()
     except (OSError, EOFError) as error:
@@ -158,15 +154,24 @@ class _Visit:
         if not self.openers.places.acquire(timeout=seconds):
             raise TimeoutError
 
-    def open(self, file: Sealed, patient_seconds: float) -> None:
+    def open_all(self, files: list[Sealed]) -> None:
+        for number, file in enumerate(files):
+            if self.seconds_left < _LEAST_SECONDS or number == limits.FILES:
+                self.found += _blame_crowd(files[:number], files[number:])
+                return
+            # No file gets all that is left, unless it is the last.
+            later = files[number + 1 : number + 9]
+            share = self.seconds_left / (2 + sum(other.kind == file.kind for other in later))
+            most = self.seconds_left * (0.7 if later else 1)
+            self._open(file, min(limits.PATIENT_SECONDS, share), most)
+
+    def _open(self, file: Sealed, patient_seconds: float, most: float) -> None:
         digest, blank = b"", self.openers.blank
-        self.seconds_left -= _HANDLING_SECONDS
         if file.kind == "pictures" and file.end - file.start < _LOGO_BYTES:
             digest = hashlib.sha256(file.encoding + file.raw[file.start : file.end]).digest()
             if digest in blank:
                 return
         size = min(file.end - file.start, limits.ENCODED_BYTES)
-        most = min(limits.FILE_SECONDS, self.seconds_left)
         name = file.name[-limits.NAME_CHARS :].encode(errors="replace").decode()
         request = Request(name, file.media_type, file.encoding, size, patient_seconds, most)
         known = len(self.found)
@@ -175,7 +180,7 @@ class _Visit:
         except (ConnectionError, EOFError):  # it left just now, or something else killed it
             outcome = self._ask(request, file, fresh=True)
         if isinstance(outcome, Ended):
-            self.seconds_left -= most
+            self.seconds_left -= min(most, limits.FILE_SECONDS + size / _DECODED_A_SECOND)
             self.found += _blame(request, outcome.signal)
             return
         self.seconds_left -= outcome.seconds
@@ -236,11 +241,19 @@ class _Visit:
         raise EOFError("the process that opens them has ended")
 
 
+def _blame_crowd(opened: list[Sealed], left: list[Sealed]) -> Iterator[Hazard]:
+    """Decoys must not keep an archive shut for free. Large files use the time up honestly."""
+    is_honest = sum(file.end - file.start for file in opened) > limits.SMALL_BYTES
+    shut = [file for file in left if file.kind not in LEAVES]
+    if shut and (len(opened) == limits.FILES or not is_honest):
+        yield Hazard("bomb", shut[0].name, "comes after more files than can be opened")
+
+
 def _blame(request: Request, cause: int) -> Iterator[Hazard]:
     if request.size > limits.SMALL_BYTES:
         return
     if cause != signal.SIGPROF:
         yield Hazard("bomb", request.name, "made its reader crash or run out of memory")
-    elif request.most_seconds == limits.FILE_SECONDS:
+    elif request.most_seconds >= limits.FILE_SECONDS:
         why = f"kept its reader busy past the limit of {limits.FILE_SECONDS} s"
         yield Hazard("bomb", request.name, why)

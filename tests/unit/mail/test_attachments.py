@@ -328,6 +328,18 @@ def test_a_bomb_is_evidence_and_costs_only_itself(name, make):
     assert hosts(message) == {"mfa.example.com"} and message.text == "Here it is."
 
 
+def test_two_hangs_leave_time_for_the_next_file():
+    hangs = dict.fromkeys(["a.pdf", "b.pdf"], files.endless_pdf())
+    message = read_message(carrying({**hangs, "code.png": files.saved(files.qr_code(LINK))}))
+    assert hosts(message) == {"mfa.example.com"}
+
+
+def test_decoys_that_keep_an_archive_shut_are_evidence():
+    decoys = {f"{number}.zip": zipped({"a": b""}) for number in range(limits.FILES)}
+    message = read_message(carrying({**decoys, "last.zip": zipped({"a.exe": b"text"})}))
+    assert [hazard[:2] for hazard in message.hazards] == [("bomb", "last.zip")]
+
+
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_a_damaged_container_costs_only_itself(container, caplog):
     chance = random.Random(container)

@@ -30,7 +30,7 @@ _FORMATS = {
     "cab": rb"MSCF",
     "rar": rb"Rar!\x1a\x07\0",
     "rar5": rb"Rar!",
-    "zip": rb"PK[\x03\x07]",
+    "zip_streamable": rb"PK[\x03\x07]",
     "iso9660": rb".{32769}CD001",
     "lha": rb"..-lh.-",
     "tar": rb"",
