@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 from postsift.engine.content.fold import fold, letter_disguises
 from postsift.engine.mail.addresses import domain_of, organisation, split_mailboxes
-from postsift.engine.mail.links import Link
+from postsift.engine.mail.links import Link, links_in_text
 from postsift.engine.mail.message import Message
+from postsift.engine.mail.views import new_words
 
 _LINKS = 40
 _ATTACHMENTS = 10
 _DOMAIN_IN_TEXT = re.compile(r"(?:https?://|www\.)([a-z0-9.-]{4,200})")
 _NAME_WORD = re.compile(r"[a-z]{3,}")
 _ADDRESS_IN_LINK = re.compile(r"[#=/][\w.+-]{1,64}@[\w-]{1,64}\.")
-_LONG_WORD = re.compile(r"[a-z]{5,}")
 _REGISTRIES = ("com.", "org.", "net.", "edu.", "gov.", "gob.", "gouv.")
 _FREE_MAIL = frozenset(
     (
@@ -56,20 +56,29 @@ def _shape(message: Message, subject: str, text: str) -> Iterator[str]:
 def _disguises(message: Message, subject: str, text: str) -> Iterator[str]:
     for name in letter_disguises(f"{message.author_name} {subject} {text}"):
         yield f"disguise:{name}"
-    if message.split_words >= 2:
+    # Newsletters split a few words, so that clients do not make links of dates and streets.
+    if message.split_words >= max(2, min(len(text) // 100, 10)):
         yield "disguise:zero-width"
     # Newsletters hide a line of preview text, or a second layout that repeats the first.
     if len(message.hidden_text) > 400 and _is_unrelated(message.hidden_text, message.text):
         yield "disguise:hidden-text"
-    if len(message.unshown_text) > 200 and _is_unrelated(message.unshown_text, message.text):
+    unshown = message.unshown_text
+    if len(unshown) > 200 and _is_unrelated(unshown, message.text) and not _stands_in(message):
         yield "disguise:plain-part-differs"
 
 
+def _stands_in(message: Message) -> bool:
+    """Whether the plain part only points to the HTML, or puts its pictures and links in words."""
+    unshown = message.unshown_text[:3000]
+    if len(unshown) < 600 and "html" in unshown.lower():
+        return True
+    hosts = {link.host for link in message.links[:_LINKS]}
+    return sum(link.host in hosts for link in links_in_text(unshown)) >= 3
+
+
 def _is_unrelated(other: str, text: str) -> bool:
-    words = [word for word in other[:1500].lower().split() if _LONG_WORD.fullmatch(word)]
-    sample = words[:: len(words) // 20 + 1]
-    text = text[:20_000].lower()
-    return len(sample) >= 10 and sum(word in text for word in sample) < len(sample) / 4
+    count, share = new_words(other, text)
+    return count >= 8 and share > 0.75
 
 
 def _sender(message: Message, sender: str) -> Iterator[str]:

@@ -75,6 +75,18 @@ def organisation(domain: str) -> str:
     return _public_suffixes().privatesuffix(domain) or domain
 
 
+def has_public_suffix(domain: str) -> bool:
+    """Whether the name ends in a top-level domain that exists, or that is kept for examples."""
+    name, _, ending = domain.rpartition(".")
+    return bool(name) and _is_top_level(ending[:64])
+
+
+@lru_cache(maxsize=1024)
+def _is_top_level(ending: str) -> bool:
+    known = _public_suffixes().publicsuffix(f"a.co.{ending}", accept_unknown=False)
+    return bool(known) or ending in ("example", "test")
+
+
 @cache
 def _public_suffixes() -> Any:
     from publicsuffixlist import PublicSuffixList

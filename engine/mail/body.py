@@ -1,16 +1,22 @@
-"""Chooses the parts that a mail client would show, and reads their text."""
+"""Reads the text parts: those that a client most likely shows, and the others that it might."""
 
 import re
 
 from postsift.engine.mail import limits
+from postsift.engine.mail.budget import Budget
 from postsift.engine.mail.decode import to_text
-from postsift.engine.mail.html import Rendering, render
+from postsift.engine.mail.html import render_within
 from postsift.engine.mail.links import links_in_text
 from postsift.engine.mail.parts import Part
+from postsift.engine.mail.rendering import Rendering, joined
+from postsift.engine.mail.transfer import base64_text, undo_transfer_encoding
 
 _CALENDAR_FOLD = re.compile(r"\n[ \t]")
 _CALENDAR_TEXT = re.compile(r"^(?:SUMMARY|DESCRIPTION|LOCATION)(?:;[^:\n]*)?:(.*)", re.M | re.I)
-_NOT_PROSE = ("text/rfc822-headers", "text/x-amp-html", "text/watch-html", "text/css", "text/rtf")
+_HTML = ("text/html", "text/x-amp-html", "text/watch-html")
+_NOT_PROSE = ("text/rfc822-headers", "text/css", "text/rtf")
+# How readily clients choose an alternative. They cannot show most other types at all.
+_RANKS = {"text/html": 0, "text/plain": 1, "text/enriched": 2, "text/richtext": 2}
 
 
 def is_text(part: Part) -> bool:
@@ -18,70 +24,90 @@ def is_text(part: Part) -> bool:
     return part.media_type.startswith(("text/", "multipart/")) and not part.children
 
 
-def _is_blank(part: Part) -> bool:
-    return part.end - part.start < 100 and not part.raw[part.start : part.end].strip()
-
-
 class BodyReader:
-    """Shares one budget among the text parts, so that no part can use up another's."""
+    def __init__(self, parts: list[Part], budget: Budget, most_bytes: int) -> None:
+        self._root = parts[0]
+        self._budget = budget
+        self._texts = [part for part in parts if is_text(part)]
+        self._aside = {p for p in self._texts if p.media_type in _NOT_PROSE or p.is_attachment}
+        self._share = _fair_share([part.end - part.start for part in self._texts], most_bytes)
+        first = next((part for part in self._texts if part not in self._aside), None)
+        self.charset = first.charset if first else None
+        # The alternatives that were not chosen.
+        self.unchosen: list[Rendering] = []
 
-    def __init__(self, parts: list[Part]) -> None:
-        texts = [part for part in parts if is_text(part) and part.media_type not in _NOT_PROSE]
-        inline = [part for part in texts if not part.is_attachment]
-        texts = texts if all(map(_is_blank, inline)) else inline
-        if len(texts) > limits.TEXT_PARTS:
-            half = limits.TEXT_PARTS // 2
-            texts[half:] = sorted(texts[half:], key=lambda part: part.start - part.end)[:half]
-        self._readable = set(map(id, texts))
-        self._bytes = limits.TEXT_BYTES // max(len(texts), 1)
-        self._tags = limits.HTML_TAGS // max(sum(p.media_type == "text/html" for p in texts), 1)
-        self.charset = texts[0].parameter("charset") if texts else None
-        self._first = texts[0] if texts else None
-        # The start of a plain alternative that the client does not show.
-        self.unshown = ""
+    def read(self) -> Rendering:
+        shown = self._read(self._root)
+        if shown.text or shown.images or not self._aside:
+            return shown
+        # With nothing else to see, a person opens the attachments.
+        self._aside = set()
+        self.charset = self.charset or self._texts[0].charset
+        return self._read(self._root)
 
-    def read(self, part: Part) -> Rendering:
-        if id(part) in self._readable:
-            return self._read_text(part)
-        if part.media_type == "multipart/alternative":
-            return self._best_alternative(part.children)
-        pieces = [self.read(child) for child in part.children]
-        return Rendering(
-            "\n\n".join(piece.text for piece in pieces if piece.text),
-            " ".join(piece.hidden for piece in pieces if piece.hidden),
-            [link for piece in pieces for link in piece.links][: limits.LINKS],
-            sum(piece.images for piece in pieces),
-        )
+    def read_aside(self) -> Rendering:
+        """The attachments of plain text, which some clients show below the body."""
+        parts = (p for p in self._texts if p in self._aside and p.media_type == "text/plain")
+        return joined(map(self._read_part, parts))
 
-    def _best_alternative(self, choices: list[Part]) -> Rendering:
-        rank = {"text/plain": 1, "text/enriched": 2, "text/richtext": 2, "text/calendar": 3}
+    def _read(self, part: Part) -> Rendering:
+        if is_text(part):
+            return Rendering() if part in self._aside else self._read_part(part)
+        if part.media_type != "multipart/alternative":
+            return joined(map(self._read, part.children))
         # Among equals the last is the best (RFC 2046).
-        ranked = sorted(choices, key=lambda part: (rank.get(part.media_type, 0), -part.start))
-        for choice in ranked:
-            shown = self.read(choice)
-            if shown.text or shown.images:
-                for other in ranked:
-                    if other is not choice and other.media_type == "text/plain":
-                        self.unshown = self._decode(other, 3000)
-                        break
-                return shown
-        return Rendering()
+        ranked = sorted(part.children, key=lambda choice: (_rank(choice), -choice.start))
+        choices = [
+            shown for shown in map(self._read, ranked) if shown.text or shown.images or shown.links
+        ]
+        best = next((shown for shown in choices if shown.text or shown.images), None)
+        self.unchosen += [shown for shown in choices if shown is not best]
+        return best or Rendering()
 
-    def _decode(self, part: Part, most: int) -> str:
-        charset = self.charset if part is self._first else part.parameter("charset")
-        return to_text(part.content(most), charset)
+    def _read_part(self, part: Part) -> Rendering:
+        def as_it_stands() -> Rendering:
+            return Rendering(self._encoded(part).decode(errors="replace"))
+
+        return self._budget.attempt("part", lambda: self._read_text(part), as_it_stands)
+
+    def _encoded(self, part: Part) -> bytes:
+        """All of a part, or else its start and its end, so that padding pushes nothing out."""
+        raw, start, end = part.raw, part.start, part.end
+        if end - start <= self._share:
+            return raw[start:end]
+        # Cut at line ends where there are any, which keeps base64 in step.
+        cut, tail = start + self._share * 3 // 4, end - self._share // 4
+        cut = raw.rfind(b"\n", max(cut - 1000, start), cut) + 1 or cut
+        tail = raw.find(b"\n", tail, min(tail + 1000, end - 1000)) + 1 or tail
+        return raw[start:cut] + raw[tail:end]
 
     def _read_text(self, part: Part) -> Rendering:
-        text = self._decode(part, self._bytes)
-        if part.media_type == "text/html":
-            shown = render(text, self._tags)
-            if not shown.links:
-                shown.links = links_in_text(shown.text)
-            return shown
-        text = text.replace("\r\n", "\n")
+        data = self._encoded(part)
+        is_base64 = part.encoding == b"base64"
+        data = base64_text(data) if is_base64 else undo_transfer_encoding(data, part.encoding)
+        text = to_text(data, part.charset, part.media_type in _HTML)
+        if part.media_type in _HTML:
+            return render_within(text, self._budget)
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
         if part.media_type == "text/calendar":
-            text = "\n".join(_CALENDAR_TEXT.findall(_CALENDAR_FOLD.sub("", text)))
-            text = text.replace("\\n", "\n").replace("\\", "")
+            fields = "\n".join(_CALENDAR_TEXT.findall(_CALENDAR_FOLD.sub("", text)))
+            text = fields.replace("\\n", "\n").replace("\\", "") or text
         elif (part.parameter("delsp") or "").lower() == "yes":
             text = text.replace(" \n", "")  # RFC 3676: the space only marks a soft break
-        return Rendering(text.strip(), links=links_in_text(text))
+        links = links_in_text(text, max(self._budget.links, 0))
+        self._budget.links -= len(links)
+        return Rendering(text.strip(), links=links)
+
+
+def _rank(part: Part) -> int:
+    return 0 if part.children else _RANKS.get(part.media_type, len(_RANKS))
+
+
+def _fair_share(sizes: list[int], total: int = limits.TEXT_BYTES) -> int:
+    """The most bytes of each part that keeps within the total. Small parts leave the rest."""
+    for index, size in enumerate(sorted(sizes)):
+        share = total // (len(sizes) - index)
+        if size > share:
+            return share
+        total -= size
+    return max(sizes, default=0)

@@ -1,165 +1,202 @@
-"""The part of CSS that decides whether text can be seen."""
+"""The declarations of CSS that decide whether text can be seen.
+
+A value hides only if it is understood. Any other may be valid in some client, and so shows.
+"""
 
 import re
 from functools import lru_cache
 from typing import NamedTuple
 
-Colour = tuple[int, int, int]
-# A picture or a colour that is not understood: nothing counts as blending into it.
-UNKNOWN: Colour = (-999, -999, -999)
-TRANSPARENT: Colour = (999, 999, 999)
-WHITE: Colour = (255, 255, 255)
-BLACK: Colour = (0, 0, 0)
+from postsift.engine.mail.colours import TRANSPARENT, UNKNOWN, Colour, parse_colour
 
-_HEX = re.compile(r"#?([0-9a-f]{6})\b")
-_FIRST_VALUE = re.compile(r"[#\w]+(?:\([^()]*\))?")
-_SHRUNK = re.compile(
-    r"scale[xy]?\(\s*0[\s,)]|rect\((?:[\s,]*[01](?:px)?\b){4}|inset\(\s*(?:50|100)%"
+TINY_PIXELS = 2.5
+USUAL_PIXELS = 16.0
+FAR_PIXELS = 900
+
+_SPACE = " \t\n\r\f"
+_PAINT = (
+    "text-shadow", "-webkit-text-stroke", "-webkit-text-stroke-width", "-webkit-text-fill-color",
+    "background-clip", "-webkit-background-clip", "filter", "backdrop-filter", "mix-blend-mode",
+    "zoom", "scale",
+)  # fmt: skip
+_OFFSETS = ("left", "top", "margin-left", "margin-top", "text-indent")
+_CLIPS = ("overflow", "overflow-x", "overflow-y", "clip", "clip-path", "transform")
+_NAMES = (
+    "display", "color", "font-size", "font", "background", "background-color", "background-image",
+    "opacity", "visibility", "position", "mso-hide", "unicode-bidi", "direction", "all",
+    *_PAINT, *_CLIPS,
+)  # fmt: skip
+_BEARING = re.compile(
+    rf";\s*+((?:{'|'.join(_NAMES)})(?=\s*+:)|(?:{'|'.join(_OFFSETS)})(?=\s*+:\s*+-)"
+    r"|box-shadow(?=\s*+:[^;]*inset))\s*+:([^;]*)",
+    re.ASCII,
 )
-_LENGTH = re.compile(r"(-?\d{0,9}\.?\d{1,9})\s*([a-z%]*)")
+_ANY = re.compile(r";\s*+([a-z-]++)\s*+:([^;]*)", re.ASCII)
+_IMPORTANT = re.compile(r"!\s*important\s*\Z", re.ASCII)
+_LENGTH = re.compile(
+    r"([+-]?(?:\d{1,20}(?:\.\d{1,20})?|\.\d{1,20})(?:e[+-]?\d{1,2})?)([a-z]*|%)", re.A
+)
 _PIXELS = {
-    "": 1.0,
-    "px": 1.0,
-    "pt": 1.33,
-    "em": 16.0,
-    "rem": 16.0,
-    "%": 0.16,
-    "in": 96.0,
-    "cm": 38.0,
-    "mm": 3.8,
-}
-_COMMENT = re.compile(r"/\*.*?(?:\*/|$)", re.DOTALL)
-_BRACE = re.compile(r"([^{}]*)([{}]|$)")
-_OFFSETS = ("left", "top", "right", "text-indent", "margin-left", "margin-top")
-_SIZES = ("height", "max-height", "width", "max-width")
-_BEARING = frozenset(
-    "display opacity overflow visibility background background-image background-color font "
-    "font-size color clip clip-path transform".split()
-).union(_OFFSETS)
-_SHEET_CHARS = 100_000
-_STYLE_CHARS = 4_000
+    "px": 1.0, "pt": 1.33, "pc": 16.0, "in": 96.0, "cm": 37.8, "mm": 3.78, "q": 0.95, "rem": 16.0,
+    "em": 16.0, "ex": 8.0, "ch": 8.0, "%": 0.16, "vw": 8.0, "vh": 8.0, "vmin": 8.0, "vmax": 8.0,
+}  # fmt: skip
+_RELATIVE = ("em", "ex", "ch", "%")
+_FONT = re.compile(
+    r"(?:(?:italic|normal|bold|[1-9]00) +){0,2}([\d.]+[a-z%]*)(?: */ *[\d.]+(?:px|pt|em|%)?)? +"
+    r"(?:(?:(?!inherit|initial|unset|revert|default)[a-z][a-z -]*+"
+    r"""|"[^"]*"|'[^']*') *(?:, *(?!$)|$))+"""
+)
+_DISPLAYS = {
+    "none": "none", "inline": "inline", "contents": "inline", "block": "block", "flex": "block",
+    "grid": "block", "flow-root": "block", "list-item": "block", "inline-block": "box",
+    "inline-flex": "box", "table": "table", "table-cell": "table", "table-row": "table",
+}  # fmt: skip
+_INHERITS = ("inherit", "unset")
+_REMEMBERED_CHARS = 1000
 
 
 class Style(NamedTuple):
-    """None means that the declarations do not say. Children cannot undo `gone`."""
+    """What an element's own declarations say. None means that they do not say."""
 
-    gone: bool | None = None
-    invisible: bool | None = None
-    tiny: bool | None = None
+    # "none", "inline", "block", "box" (a block within a line), "table" or "other".
+    display: str | None = None
+    is_faded: bool | None = None
+    is_invisible: bool | None = None
+    # The size of the font: in pixels, or if `is_relative` in pixels for a parent of the usual size.
+    size: float | None = None
+    is_relative: bool = False
     colour: Colour | None = None
     background: Colour | None = None
-    # Whether `display` is !important.
-    is_firm: bool | None = None
+    # It is clipped, shrunk or pushed aside, so the rest of its box is worth a look.
+    is_boxed: bool = False
+    # It may lie over something other than its parent.
+    is_placed: bool = False
+    # Effects may make its text legible whatever the colour and size.
+    is_painted: bool = False
+    overrides_order: bool = False
+    direction: str | None = None
+    # Hidden in Outlook, or hidden but for a later value that is not understood.
+    may_be_hidden: bool = False
 
-    def over(self, other: "Style") -> "Style":
-        merged = Style._make(b if a is None else a for a, b in zip(self, other, strict=True))
-        return merged._replace(gone=other.gone) if other.is_firm and not self.is_firm else merged
+    @property
+    def hides(self) -> bool:
+        is_tiny = self.size is not None and self.size < TINY_PIXELS
+        return bool(self.display == "none" or self.is_faded or self.is_invisible or is_tiny)
 
 
 PLAIN = Style()
 
 
 def parse_style(declarations: str) -> Style:
-    if len(declarations) > _STYLE_CHARS:
-        declarations = " ".join(declarations.split())[-_STYLE_CHARS:]
-    return _parse_style(declarations)
+    """`declarations` are plain (see css_tokens), and in rising order of precedence."""
+    is_short = len(declarations) <= _REMEMBERED_CHARS
+    return (_remembered_style if is_short else _parse_style)(declarations)
 
 
-@lru_cache(maxsize=2048)
 def _parse_style(declarations: str) -> Style:
-    text = declarations.lower()
-    values: dict[str, str] = {}
-    firm: dict[str, str] = {}
-    for declaration in (_COMMENT.sub("", text) if "/*" in text else text).split(";"):
-        name, _, value = declaration.partition(":")
-        value, mark, _ = value.partition("!")
-        (firm if mark else values)[name.strip()] = value.strip()
-    values |= firm
-    if _BEARING.isdisjoint(values):
+    found = tuple(_BEARING.findall(";" + declarations.lower()))
+    return (_remembered_reading if len(declarations) <= _REMEMBERED_CHARS else _reading)(found)
+
+
+def all_values(declarations: str) -> dict[str, str]:
+    return dict(_in_order(tuple(_ANY.findall(";" + declarations.lower()))))
+
+
+def pixels(value: str | None) -> float | None:
+    length = _LENGTH.fullmatch(value) if value else None
+    if not length:
+        return None
+    number, unit = float(length[1]), length[2]
+    # Only in quirks mode is a bare number a length, but zero always is.
+    return number * _PIXELS[unit] if unit in _PIXELS else 0.0 if not number and not unit else None
+
+
+def _in_order(declarations: tuple[tuple[str, str], ...]) -> list[tuple[str, str]]:
+    usual, important = [], []
+    for name, value in declarations:
+        if "!" in value and (mark := _IMPORTANT.search(value)):
+            important.append((name, value[: mark.start()].strip(_SPACE)))
+        else:
+            usual.append((name, value.strip(_SPACE)))
+    return usual + important
+
+
+def _reading(declarations: tuple[tuple[str, str], ...]) -> Style:
+    if not declarations:
         return PLAIN
-    gone = values["display"] == "none" if "display" in values else None
-    if "opacity" in values and _pixels(values["opacity"], 1) < 0.05:
-        gone = True
-    if "hidden" in values.get("overflow", ""):
-        gone = gone or any(_pixels(values.get(name), 9) <= 1 for name in _SIZES) or gone
-    if ":-" in text or ": -" in text:
-        gone = any(_pixels(values.get(name), 0) <= -900 for name in _OFFSETS) or gone
-    if "(" in text and _SHRUNK.search(text):
-        gone = True
-    visibility = values.get("visibility")
-    background = values.get("background-image") or values.get("background")
-    if background in (None, "none"):
-        background = values.get("background-color")
-    behind = parse_colour(background)
-    return Style(
-        gone,
-        visibility in ("hidden", "collapse") if visibility else None,
-        _is_tiny(values.get("font-size") or values.get("font")),
-        parse_colour(values.get("color")),
-        None if behind == TRANSPARENT else behind,
-        "display" in firm or None,
-    )
+    said: dict[str, object] = {}
+    for name, value in _in_order(declarations):
+        meaning = _meaning(name, value[:200] + "?" if len(value) > 200 else value)
+        if meaning.get("is_odd") and _hiding(said).intersection(meaning):
+            said["may_be_hidden"] = True
+        said |= meaning
+    said.pop("is_odd", None)
+    if said.pop("has_picture", False):
+        said["background"] = UNKNOWN
+    return Style(**said)  # type: ignore[arg-type]
 
 
-def _is_tiny(size: str | None) -> bool | None:
-    if not size or size == "inherit":
-        return None
-    length = _LENGTH.match(size)
-    if _pixels(size, 16) < 2.5:
-        return True
-    # A size relative to the parent's does not bring tiny text back.
-    return None if length and length[2] in ("em", "%") else False
+def _hiding(said: dict[str, object]) -> set[str]:
+    fields = ("display", "is_faded", "is_invisible", "size")
+    return {name for name in fields if Style(**{name: said.get(name)}).hides}  # type: ignore[arg-type]
 
 
-def _pixels(value: str | None, default: float) -> float:
-    length = _LENGTH.match(value) if value else None
-    return float(length[1]) * _PIXELS.get(length[2], 8.0) if length else default
+@lru_cache(maxsize=4096)
+def _meaning(name: str, value: str) -> dict[str, object]:
+    match name:
+        case "display":
+            return {"display": _DISPLAYS.get(value, "other"), "is_odd": value not in _DISPLAYS}
+        case "color":
+            is_inherited = value in (*_INHERITS, "currentcolor")
+            return {"colour": None if is_inherited else parse_colour(value)}
+        case "font-size":
+            return _size(value)
+        case "font":
+            font = _FONT.fullmatch(value[:100]) if len(value) <= 100 else None
+            return _size(font[1] if font else value if value in _INHERITS else "?")
+        case "background" | "background-color":
+            colour = TRANSPARENT if value == "none" else parse_colour(value)
+            meaning: dict[str, object] = {"background": None if colour == TRANSPARENT else colour}
+            # The shorthand sets the picture too, and a later colour lies behind that.
+            return meaning | {"has_picture": colour == UNKNOWN} if name == "background" else meaning
+        case "background-image":
+            return {} if value == "none" else {"has_picture": True}
+        case "opacity":
+            share = _LENGTH.fullmatch(value)
+            whole = {"": 1, "%": 100}.get(share[2]) if share else None
+            is_faded = share and whole and float(share[1]) / whole < 0.05
+            return {"is_faded": bool(is_faded), "is_odd": not whole}
+        case "visibility":
+            is_invisible = None if value in _INHERITS else value in ("hidden", "collapse")
+            return {"is_invisible": is_invisible, "is_odd": value != "visible" and not is_invisible}
+        case "position":
+            return {"is_placed": True} if value not in ("static", "relative") else {}
+        case "mso-hide":
+            return {"may_be_hidden": True} if value == "all" else {}
+        case "unicode-bidi":
+            return {"overrides_order": value in ("bidi-override", "isolate-override")}
+        case "direction":
+            return {"direction": value if value in ("ltr", "rtl") else None}
+        case "all":
+            shown = {"display": "other", "is_faded": False, "is_invisible": False, "is_odd": True}
+            return shown | _size("?") | {"colour": UNKNOWN, "background": UNKNOWN}
+    if value in ("none", "visible", "auto", "normal", "1", "100%"):
+        return {}
+    if name in _OFFSETS:
+        return {"is_boxed" if (pixels(value) or 0) <= -FAR_PIXELS else "is_placed": True}
+    if name == "transform":
+        return {"is_boxed": True, "is_placed": True, "is_painted": True}
+    return {"is_boxed" if name in _CLIPS else "is_painted": True}
 
 
-@lru_cache(maxsize=1024)
-def parse_colour(value: str | None) -> Colour | None:
-    if not value or value in ("inherit", "none"):
-        return None
-    value = value.strip().lower()
-    if "url(" in value or "gradient" in value or not (first := _FIRST_VALUE.match(value[:100])):
-        return UNKNOWN
-    if found := _HEX.fullmatch(first[0]):  # attributes may leave out the #
-        red, green, blue = bytes.fromhex(found[1])
-        return red, green, blue
-    from tinycss2.color3 import parse_color
-
-    colour = parse_color(first[0])
-    if not isinstance(colour, tuple):
-        return UNKNOWN
-    red, green, blue = (round(255 * min(max(share, 0), 1)) for share in colour[:3])
-    return TRANSPARENT if colour[3] < 0.05 else (red, green, blue) if colour[3] > 0.95 else UNKNOWN
+def _size(value: str) -> dict[str, object]:
+    if value in _INHERITS:
+        return {"size": None, "is_relative": False}
+    size = pixels(value)
+    if size is None or size < 0:
+        return {"size": USUAL_PIXELS, "is_relative": False, "is_odd": True}
+    return {"size": size, "is_relative": value.endswith(_RELATIVE) and not value.endswith("rem")}
 
 
-def blends(colour: Colour, background: Colour) -> bool:
-    (red, green, blue), (r, g, b) = colour, background
-    distance = abs(red - r) + abs(green - g) + abs(blue - b)
-    return colour == TRANSPARENT or (distance <= 24 and colour != UNKNOWN)
-
-
-def parse_sheet(sheet: str) -> dict[str, Style]:
-    """The style of each selector that bears on visibility."""
-    rules: dict[str, Style] = {}
-    shown_on_some_screen = set()
-    preludes: list[str] = []
-    sheet = _COMMENT.sub("", sheet[:_SHEET_CHARS]).replace("<!--", "").replace("-->", "")
-    for text, brace in _BRACE.findall(sheet):
-        if brace == "{":
-            preludes.append(text.rpartition(";")[2].strip())
-        elif preludes:
-            selectors = preludes.pop()
-            conditional = preludes and any("(" in p or "print" in p for p in preludes[-2:])
-            if (conditional and "display" not in text) or (style := parse_style(text)) == PLAIN:
-                continue
-            for selector in map(str.strip, selectors.split(",")):
-                if not conditional:
-                    rules[selector] = style.over(rules.get(selector, PLAIN))
-                elif style.gone is False:
-                    shown_on_some_screen.add(selector)
-    for selector in shown_on_some_screen & rules.keys():
-        rules[selector] = rules[selector]._replace(gone=None)
-    return rules
+_remembered_style = lru_cache(maxsize=4096)(_parse_style)
+_remembered_reading = lru_cache(maxsize=2048)(_reading)

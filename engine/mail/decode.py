@@ -1,48 +1,50 @@
-"""Undoes transfer encodings, charsets and encoded words."""
+"""Turns bytes and encoded words into text."""
 
 import binascii
 import re
+from codecs import BOM_UTF16_BE
 from contextlib import suppress
-from email.errors import HeaderParseError
-from email.header import decode_header
+from encodings import normalize_encoding
+from encodings.aliases import aliases
+from functools import lru_cache
+from itertools import groupby
 
-from w3lib.encoding import html_to_unicode
+import webencodings  # type: ignore[import-untyped]
+from turbohtml.detect import Detection, detect
 
-# These labels tell a web decoder nothing of use: MIME's default, which mailers put on any bytes,
-# and the ones that it answers with a single replacement character.
-_USELESS_LABELS = {"us-ascii", "ascii", "iso-2022-kr", "csiso2022kr", "iso-2022-cn", "hz-gb-2312"}
-_ENCODED_WORDS = re.compile(rb"((?:=\?[^?\s]{1,40}\?[bBqQ]\?[^?]{0,2000}\?=\s*)+)")
-_PADDED_PIECES = 20_000
-_LIST_FOOTER = re.compile(rb"\n(?:-- ?\r?\n|[-_]{10})")
-# Words after the padding or after an empty line.
-_PROSE = re.compile(rb"\n(?:(?<==\n)|(?<==\r\n)|\r?\n)(?=\S{1,20} \S{1,20} )")
-_PADDED_SOFT_BREAK = re.compile(rb"=[ \t]+(?=\r?\n)")
+from postsift.engine.mail.transfer import undo_transfer_encoding
 
-
-def to_text(data: bytes, charset: str | None = None) -> str:
-    if not charset and b"\x1b$B" in data:  # seven-bit, and so taken for UTF-8
-        charset = "iso-2022-jp"
-    if not charset or charset.lower() in _USELESS_LABELS:
-        return html_to_unicode(None, data)[1]
-    return html_to_unicode(f"text/plain; charset={charset}", data)[1]
+# Browsers show one replacement character for ISO-2022-KR and its like. Mail clients show text.
+_AS_MAIL_CLIENTS = Detection(excluded=frozenset({"replacement"}))
+_PYTHON_CODECS = {codec: codec for codec in aliases.values()} | aliases
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_ENCODED_WORD = re.compile(rb"=\?([^?\s]{0,60})\?([bBqQ])\?([^?]*)\?=")
 
 
-def undo_transfer_encoding(data: bytes, encoding: bytes) -> bytes:
-    if b"base64" in encoding:
-        if footer := _LIST_FOOTER.search(data) or (_PROSE.search(data) if b" " in data else None):
-            data = data[: footer.start()]
-        # The decoder stops at padding, and some mailers pad each piece on its own.
-        return b"".join(map(_base64_piece, data.split(b"=", _PADDED_PIECES)))
-    if b"quoted" in encoding:
-        return binascii.a2b_qp(_PADDED_SOFT_BREAK.sub(b"=", data))
-    return data
+def to_text(data: bytes, charset: str | None = None, is_html: bool = False) -> str:
+    """By the label, or by the bytes if that is of no use. Only HTML can name its own charset."""
+    codec = _codec(charset[:60]) if charset else None
+    if codec is None or data.startswith(BOM_UTF16_BE if "16" in codec else b"\xef\xbb\xbf"):
+        found = detect(data if is_html else data.replace(b"<", b" "), _AS_MAIL_CLIENTS)
+        codec = found.codec or "utf-8"
+    text = data.decode(codec, "replace").removeprefix("\ufeff").replace("\0", "")
+    return _SURROGATE.sub("\ufffd", text) if codec == "utf_7" else text
 
 
-def _base64_piece(piece: bytes) -> bytes:
-    try:
-        return binascii.a2b_base64(piece + b"==")
-    except binascii.Error:  # cut off one character into a group of four
-        return binascii.a2b_base64(piece + b"A==")
+@lru_cache(maxsize=256)
+def _codec(label: str) -> str | None:
+    label = label.strip("'\" \t").lower()
+    if label in ("us-ascii", "ascii"):  # MIME's default, which mailers put on any bytes
+        return None
+    web = webencodings.lookup(label) if label.isascii() else None
+    if web and web.name not in ("replacement", "x-user-defined"):
+        return "utf-8" if web.name == "utf-8" else f"whatwg-{web.name}"
+    codec = _PYTHON_CODECS.get(normalize_encoding(label))
+    # A client that does not know the label still shows ASCII, so the codec must do so too.
+    with suppress(LookupError, UnicodeError):
+        if codec and b"Az 09".decode(codec) == "Az 09":
+            return codec
+    return None
 
 
 def header_text(value: bytes, body_charset: str | None = None) -> str:
@@ -51,30 +53,25 @@ def header_text(value: bytes, body_charset: str | None = None) -> str:
         return " ".join(value.decode().split())
     # Raw bytes are UTF-8 under RFC 6532; older mailers write them in the charset of the body.
     raw_charset = body_charset if "\ufffd" in value.decode(errors="replace") else None
-    pieces = [
-        _encoded_words(piece) if index % 2 else to_text(piece, raw_charset)
-        for index, piece in enumerate(_ENCODED_WORDS.split(value))
-    ]
-    return " ".join("".join(pieces).split())
+    first, *rest = _ENCODED_WORD.split(value)
+    pieces: list[tuple[str | None, bytes]] = [(None, first)]
+    for at in range(0, len(rest), 4):
+        label, encoding, word, after = rest[at : at + 4]
+        is_q = encoding in b"qQ"
+        data = binascii.a2b_qp(word, True) if is_q else undo_transfer_encoding(word, b"base64")
+        if not is_q and len(word) == 1:  # too short to hold a byte
+            data = b" "
+        pieces.append((label.partition(b"*")[0].decode("latin-1").lower(), data))
+        if after.strip():
+            pieces.append((None, after))
+    # Neighbours in one charset are joined, which mends a character that is split between them.
+    texts = (
+        _piece_text(b"".join(data for _, data in run), raw_charset if charset is None else charset)
+        for charset, run in groupby(pieces, key=lambda piece: piece[0])
+    )
+    return " ".join("".join(texts).split())
 
 
-def _encoded_words(run: bytes) -> str:
-    joined = b" ".join(run.split()).decode("latin-1")
-    text = _decoded(joined) or "".join(_decoded(word) or f" {word} " for word in joined.split())
-    return text + " " if run[-1:].isspace() else text
-
-
-def _decoded(words: str) -> str:
-    with suppress(HeaderParseError):
-        # Neighbours in one charset come back joined, which mends a character split between them.
-        return (
-            "".join(
-                # ISO-2022-JP decoders flag the two escapes that meet where words were joined.
-                to_text(data.replace(b"\x1b(B\x1b", b"\x1b"), (charset or "").partition("*")[0])
-                if isinstance(data, bytes)
-                else data
-                for data, charset in decode_header(words)
-            )
-            or " "
-        )
-    return ""
+def _piece_text(data: bytes, charset: str | None) -> str:
+    # ISO-2022-JP decoders flag the two escapes that meet where words were joined.
+    return to_text(data.replace(b"\x1b(B\x1b", b"\x1b"), charset) if data else ""

@@ -35,15 +35,28 @@ def windows(raw: Raw, start: int, size: int) -> Iterator[int]:
 
 def find_header_block(raw: Raw, start: int) -> tuple[int, int]:
     """Where the block that begins at `start` ends, and where the body begins."""
-    end = start
+    return find_body(raw, end_of_damage(raw, end_of_fields(raw, start)))
+
+
+def end_of_fields(raw: Raw, start: int) -> int:
+    """Where the first line begins that is no part of a field."""
+    if not _FIELD_START.match(raw, start):
+        return start
+    found = _BLOCK_END.search(raw, start)
+    return found.end() if found else len(raw)
+
+
+def end_of_damage(raw: Raw, end: int) -> int:
+    """Where the fields end if they go on after a few stray lines."""
     for _ in range(_MOST_DAMAGE):
-        if not (_FIELD_START.match(raw, end) or _DAMAGE.match(raw, end)):
-            break
-        found = _BLOCK_END.search(raw, end)
-        end = found.end() if found else len(raw)
         if not (damage := _DAMAGE.match(raw, end)):
             break
-        end = damage.end()
+        end = end_of_fields(raw, damage.end())
+    return end
+
+
+def find_body(raw: Raw, end: int) -> tuple[int, int]:
+    """The end of the fields, and the start of the body after the empty line if there is one."""
     if raw[end : end + 2] == b"\r\n":
         return end, end + 2
     return end, end + (raw[end : end + 1] == b"\n")

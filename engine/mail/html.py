@@ -1,195 +1,202 @@
-"""What a mail client shows of an HTML part, and what it hides."""
+"""What a mail client shows of an HTML part, what it hides, and where it leads."""
 
 import re
-from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import lru_cache
+from itertools import islice
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
+from turbohtml import Comment, Document, Element, Node, PlainText, Text, parse
 
-from postsift.engine.mail import css
-from postsift.engine.mail.limits import LINKS
-from postsift.engine.mail.links import Link, host_of
+from postsift.engine.mail.budget import Budget
+from postsift.engine.mail.cascade import Cascade
+from postsift.engine.mail.crude import render_crudely
+from postsift.engine.mail.css import Style
+from postsift.engine.mail.letters import END_OF_OVERRIDE, LEFT_TO_RIGHT, RIGHT_TO_LEFT
+from postsift.engine.mail.limits import HTML_TAGS
+from postsift.engine.mail.links import Link, link_to, links_in_text
+from postsift.engine.mail.rendering import Rendering, joined, tidy
+from postsift.engine.mail.visibility import Visibility
 
-_BLOCKS = frozenset(
+# The library lays out tables and numbers lists, and takes the others for inline elements.
+_MADE_BLOCKS = frozenset(
     (
-        "address article aside blockquote br center dd div dl dt fieldset figcaption figure "
-        "footer form h1 h2 h3 h4 h5 h6 header hr li main nav ol option p pre section table td "
-        "th tr ul"
+        "table td th caption ol ul pre listing xmp blockquote center form fieldset legend option "
+        "textarea button"
     ).split()
 )
-_NEVER_SHOWN = frozenset(("head iframe noembed noframes script style template title").split())
-_BREAK = "\0"  # the parser lets no NUL through
-_LEADS_AWAY = "form, [formaction], base, meta[http-equiv=refresh i]"
-_URL = re.compile(r"(?:https?:|//)[^\s'\"]{1,2000}", re.IGNORECASE)
-_SELECTORS = 40
-_CHARS_A_TAG = 80
-_COMMENT = re.compile(r"<!--(?:-?>|.*?--!?>|.*)", re.DOTALL)
-_EMBEDDED_FILE = re.compile(r";base64,[\w+/=\s]*")
-_EMPTY_ELEMENTS = re.compile(r"(?<=<br>) ?<br>|<(\w+)> ?</\1>")
-_START_TAG = re.compile(r"""<[a-zA-Z](?:[^>=]+|=\s*"[^"]*"|=\s*'[^']*'|=)*""")
-_ATTRIBUTES = 1000
-# A parser reopens every unclosed formatting element in every later block, which costs their
-# product in memory. Under another name they are ordinary inline elements.
-_FORMATTING = r"(?=(?:a|b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)[\s/>])"
-_FORMATTING_START = re.compile("<" + _FORMATTING, re.IGNORECASE)
-_FORMATTING_END = re.compile("</" + _FORMATTING, re.IGNORECASE)
-_FLAGS = ("href", "hidden", "background", "text", "size")
-_PRESENTATION = frozenset((*_FLAGS, "color", "bgcolor"))
-_PAGE = css.Style(False, False, False, css.BLACK, css.WHITE)
+_NOT_TEXT = frozenset("head title style script".split())
+# Shown by clients that strip the tag, or do not know it.
+_FALLBACKS = frozenset("iframe noembed noframes template".split())
+_LEADS_AWAY = frozenset("form base meta input button".split())
+_SHOW_NO_VALUE = ("hidden", "checkbox", "radio", "image", "password")
+_SPECIAL = _MADE_BLOCKS | _FALLBACKS | _LEADS_AWAY | {"frameset"}
+_OFFICE_DATA = re.compile(r"<xml>.*?(?:</xml>|\Z)", re.DOTALL)
+_REFRESH = re.compile(r"""[\d.\s]*+[;,]?\s*+(?:url\s*+=\s*+)?['"]?([^'"]*)""", re.IGNORECASE)
+_GENERATED = re.compile(r"""content(?<![\w-]content)\s*+:\s*+(?:"([^"]{4,})"|'([^']{4,})')""")
+_PLAIN = PlainText(layout="strict", bullet="")
+_TAGS_A_PART = 40
+_LABEL_CHARS = 1_000_000
+_MUCH_DOUBT = 1 / 4
 
 
-@dataclass(slots=True)
-class Rendering:
-    text: str = ""
-    hidden: str = ""
-    links: list[Link] = field(default_factory=list)
-    images: int = 0
+def render(html: str, most_tags: int = HTML_TAGS) -> Rendering:
+    return render_within(html, Budget(most_tags))
 
 
-class _Look:
-    """A computed style, and the ones that its children's attributes have led to so far."""
-
-    __slots__ = ("children", "is_gone", "is_unseen", "style")
-
-    def __init__(self, style: css.Style) -> None:
-        self.style = style
-        self.is_gone = bool(style.gone)
-        blends = css.blends(style.colour or css.BLACK, style.background or css.WHITE)
-        self.is_unseen = bool(style.gone or style.invisible or style.tiny or blends)
-        self.children: dict[object, _Look] = {}
-
-    def child(self, attributes: dict[str, str | None], sheet: css.Style | None) -> "_Look":
-        key: object = attributes.get("style")
-        if sheet or not _PRESENTATION.isdisjoint(attributes):
-            get = attributes.get
-            key = key, sheet, get("color"), get("bgcolor"), *map(attributes.__contains__, _FLAGS)
-        elif not key:
-            return self
-        if not (found := self.children.get(key)):
-            style = _inherit(self.style, _own_style(attributes, sheet))
-            found = self.children[key] = _Look(style)
-        return found
-
-
-def render(html: str, most_tags: int) -> Rendering:
-    tree = LexborHTMLParser(_bounded(html, most_tags))
-    sheet_styles, page = _apply_sheets(tree)
-    result = Rendering()
-    shown: list[str] = []
-    hidden: list[str] = []
-    # The open elements: next sibling, the look outside, and what to finish on leaving.
-    stack: list[tuple[LexborNode | None, _Look, bool, str | None, int]] = []
-    node, look = tree.root, _Look(page)
-    while True:
-        while node is not None:
-            if node.is_text_node:
-                (hidden if look.is_unseen else shown).append(node.text_content or "")
-                node = node.next
-                continue
-            tag = node.tag
-            if tag in _NEVER_SHOWN:
-                node = node.next
-                continue
-            attributes, outer, target = node.attributes, look, None
-            if sheet_styles:
-                look = look.child(attributes, sheet_styles.get(node.mem_id))
-            elif attributes:
-                look = look.child(attributes, None)
-            if is_block := tag in _BLOCKS and not look.is_gone:
-                shown.append(_BREAK)
-            elif tag == "img":
-                result.images += not look.is_gone
-            else:
-                target = attributes.get("href")
-            stack.append((node.next, outer, is_block, target, len(shown)))
-            node = node.first_child
-        if not stack:
-            break
-        node, look, is_block, target, first = stack.pop()
-        if is_block:
-            shown.append(_BREAK)
-        elif target and len(result.links) < LINKS:
-            label = " ".join("".join(shown[first : first + 20]).replace(_BREAK, " ").split())
-            target = target.strip()[:2000]
-            result.links.append(Link(target, label[:300], host_of(target)))
-    for element in tree.css(_LEADS_AWAY)[: LINKS - len(result.links)]:
-        url = _URL.search(" ".join(filter(None, element.attributes.values())))
-        result.links += [Link(url[0], "", host_of(url[0]))] if url else []
-    lines = " ".join("".join(shown).split()).split(_BREAK)
-    result.text = "\n".join(filter(None, map(str.strip, lines)))
-    result.hidden = " ".join(" ".join(hidden).split())
-    return result
-
-
-def _bounded(html: str, most_tags: int) -> str:
-    """Cuts the markup to what parses quickly, dropping padding before content."""
-    html = html.replace("\r\n", "\n")
+def render_within(html: str, budget: Budget) -> Rendering:
+    """Building a tree can take time as the square of the tags. Past the budget, none is built."""
     tags = html.count("<")
-    most_chars = most_tags * _CHARS_A_TAG
-    if len(html) > most_chars / 10:
-        html = _EMBEDDED_FILE.sub("", html)
-    if len(html) > most_chars or tags > most_tags:
-        html = " ".join(_COMMENT.sub("", html).replace("&nbsp;", " ").split())
-        html = _EMPTY_ELEMENTS.sub("", html)[:most_chars]
-        html = "<".join(html.split("<", most_tags + 1)[: most_tags + 1])
-    if len(html) > most_chars / 10:
-        html = _START_TAG.sub(_uncrowded, html)
-    if tags > 600 or tags * len(html) > 30_000_000:
-        html = _FORMATTING_END.sub("</x-", _FORMATTING_START.sub("<x-", html))
-    return html
+    rest = ""
+    if tags > budget.tags:
+        rest = html.split("<", max(budget.tags, 0) + 1)[-1] if budget.tags > 0 else html
+        cut = max(len(html) - len(rest) - 1, 0)
+        html, rest = html[:cut], html[cut:]
+    budget.tags -= max(tags, _TAGS_A_PART)
+    pieces = [render_crudely(rest, budget)] if rest else []
+    if html:
+        careful = budget.attempt(
+            "html", lambda: _Page(html, budget).render(), lambda: render_crudely(html, budget)
+        )
+        pieces.insert(0, careful)
+    shown = joined(pieces)
+    if written := links_in_text(shown.text, max(budget.links, 0)):
+        budget.links -= len(written)
+        # An anchor's label is not where it leads.
+        labels = {word.rstrip(".,;:!?") for link in shown.links for word in link.shown.split()}
+        known = labels | {link.target for link in shown.links}
+        shown.links += [link for link in written if link.target not in known]
+    return shown
 
 
-def _uncrowded(found: re.Match[str]) -> str:
-    """The parser compares each attribute of a tag with all the others."""
-    tag = found[0]
-    if len(tag) > _ATTRIBUTES and sum(map(tag.count, " \t\n\r\f/=")) > _ATTRIBUTES:
-        return tag[:20].split()[0]
-    return tag
+class _Page:
+    def __init__(self, html: str, budget: Budget) -> None:
+        self.html = html
+        self.budget = budget
+        self.tree: Document = parse(html, positions=False, allow_declarative_shadow_roots=False)
+        self.hidden: list[str] = []
+
+    def render(self) -> Rendering:
+        tree = self.tree
+        styles, hidden, doubtful = self.budget.attempt("css", self._styled, lambda: ({}, [], []))
+        anchors = [e for e in tree.select("[href],svg a") if e.tag not in ("link", "base")]
+        anchors_and_targets = [(e, e.attr("href") or e.attr("xlink:href")) for e in anchors]
+        for_outlook = self._for_outlook()
+        special = list(tree.iter_elements(_SPECIAL))
+        generated = [] if "content" not in self.html else self._generated()
+        self._take_out(hidden)
+        links = self._labelled(anchors_and_targets)
+        self._follow_styles(styles)
+        for element in special:
+            if (tag := element.tag) == "frameset":  # it displaces the body, but not in webmail
+                return render_crudely(self.html, self.budget)
+            if tag in _LEADS_AWAY:
+                links += _leads_away(element)
+            if tag in _MADE_BLOCKS:
+                element.tag = "div"
+            elif tag == "input" and (element.attr("type") or "").lower() not in _SHOW_NO_VALUE:
+                element.tag, element.text = "div", element.attr("value") or ""
+            elif tag in _FALLBACKS:
+                fallback = render_crudely(element.inner_html, self.budget)
+                self.hidden.append(fallback.text)
+                links += fallback.links
+                element.extract()
+        if for_outlook:
+            targets = {link.target for link in links}
+            links += [link for link in for_outlook.links if link.target not in targets]
+        text = tidy("\n".join([tree.to_text(_PLAIN), *generated]))
+        images = len(tree.select("img"))
+        hidden_text = tidy(" ".join(self.hidden)).replace("\n", " ")
+        certain = self._certain(text, doubtful)
+        return Rendering(
+            text, hidden_text, links, images, certain, for_outlook.text if for_outlook else ""
+        )
+
+    def _styled(self) -> tuple[dict[Element, Style], list[Node], list[Node]]:
+        cascade = Cascade(self.tree, len(self.html), self.budget)
+        found = Visibility(cascade)
+        return cascade.styles, found.hidden, found.doubtful
+
+    def _take_out(self, nodes: list[Node]) -> None:
+        # Innermost first where they nest, so that no text is copied twice.
+        for node in _innermost_first(nodes):
+            if isinstance(node, Element):
+                node.remove("style,script")
+                if node.tag not in _NOT_TEXT:
+                    self.hidden.append(node.text)
+            else:
+                self.hidden.append(node.text)
+            node.extract()
+
+    def _labelled(self, anchors: list[tuple[Element, str | None]]) -> list[Link]:
+        links, chars = [], _LABEL_CHARS
+        self.budget.links -= len(anchors)
+        for anchor, target in anchors:
+            if target:
+                label = anchor.text if chars > 0 else ""
+                chars -= len(label)
+                links.append(link_to(target, " ".join(label[:3000].split())[:300]))
+        return links
+
+    def _follow_styles(self, styles: dict[Element, Style]) -> None:
+        """Makes the tree say what its styles say of line ends and of the order of letters."""
+        for element, style in styles.items():
+            if style.overrides_order:
+                _mark_override(element, styles)
+            if style.display and (tag := element.tag) != "img":
+                if style.display == "inline":
+                    element.tag = "span" if tag != "br" else tag
+                elif style.display in ("block", "table") or tag in _NOT_TEXT:
+                    element.tag = (
+                        "div" if tag not in _FALLBACKS and style.display != "none" else tag
+                    )
+
+    def _for_outlook(self) -> Rendering | None:
+        """Classic Outlook shows what stands in conditional comments."""
+        comments = self.tree.xpath("//comment()[contains(., '[if')]")
+        assert isinstance(comments, list)
+        inside = [c.data.partition("]>")[2] for c in comments if isinstance(c, Comment)]
+        markup = _OFFICE_DATA.sub("", ">".join(inside))
+        return render_crudely(markup + ">", self.budget) if markup else None
+
+    def _generated(self) -> list[str]:
+        """Words that style sheets put before and after elements."""
+        sheets = " ".join([sheet.text for sheet in self.tree.select("style")])
+        found = (match[1] or match[2] for match in islice(_GENERATED.finditer(sheets), 1000))
+        return [words for words in found if "\\" not in words]
+
+    def _certain(self, text: str, doubtful: list[Node]) -> str | None:
+        chars = 0
+        for node in _innermost_first(doubtful):
+            chars += len(node.text)
+            node.extract()
+        if chars <= _MUCH_DOUBT * len(text):
+            return None
+        certain = tidy(self.tree.to_text(_PLAIN))
+        return certain if len(certain) < (1 - _MUCH_DOUBT) * len(text) else None
 
 
-def _apply_sheets(tree: LexborHTMLParser) -> tuple[dict[int, css.Style], css.Style]:
-    """The style that the style sheets give each element, and that of the page behind them."""
-    if not (sheets := tree.tags("style")):
-        return {}, _PAGE
-    rules = css.parse_sheet("".join(sheet.text() for sheet in sheets))
-    at_rest = [selector for selector in rules if ":" not in selector]
-    quick = [s for s in at_rest if "~" not in s and s.count(" ") <= 2 and len(s) <= 200]
-    # Rules that hide go first, so that no number of harmless ones crowds them out.
-    quick.sort(key=lambda s: not (rules[s].gone or rules[s].invisible or rules[s].tiny))
-    chosen = set(quick[:_SELECTORS])
-    styles: dict[int, css.Style] = {}
-    for selector in sorted(filter(chosen.__contains__, rules), key=_specificity):
-        with suppress(SelectolaxError):
-            for node in tree.css(selector):
-                styles[node.mem_id] = _combine(rules[selector], styles.get(node.mem_id, css.PLAIN))
-    # A rule that was left out may put light text on a dark ground.
-    is_unsure = any(rules[s].background for s in at_rest if s not in chosen)
-    return styles, _PAGE._replace(background=css.UNKNOWN) if is_unsure else _PAGE
+def _innermost_first(nodes: list[Node]) -> list[Node]:
+    nodes = list(dict.fromkeys(nodes))
+    if len(nodes) < _TAGS_A_PART:
+        return nodes[::-1]
+    return sorted(nodes, key=lambda node: -len(list(node.ancestors)))
 
 
-def _specificity(selector: str) -> tuple[int, int, int]:
-    return selector.count("#"), selector.count(".") + selector.count("["), selector.count(" ")
+def _mark_override(element: Element, styles: dict[Element, Style]) -> None:
+    direction = None
+    for each in islice((element, *islice(element.ancestors, 20)), 21):
+        if isinstance(each, Element) and not direction:
+            direction = (styles[each].direction if each in styles else None) or each.attr("dir")
+    mark = RIGHT_TO_LEFT if (direction or "").lower() == "rtl" else LEFT_TO_RIGHT
+    for child in element.children:
+        if isinstance(child, Element) and child.tag == "br":
+            child.insert_after(Text(mark))
+    element.insert(0, Text(mark))
+    element.append(Text(END_OF_OVERRIDE))
 
 
-_combine = lru_cache(maxsize=1024)(css.Style.over)
-
-
-def _own_style(attributes: dict[str, str | None], sheet: css.Style | None) -> css.Style:
-    inline = attributes.get("style")
-    own = css.parse_style(inline) if inline else css.PLAIN
-    if sheet:
-        own = _combine(own, sheet)
-    if not _PRESENTATION.isdisjoint(attributes):
-        colour = attributes.get("color") or attributes.get("text")
-        ink = css.UNKNOWN if "href" in attributes else css.parse_colour(colour)
-        picture = "background" in attributes
-        paper = css.UNKNOWN if picture else css.parse_colour(attributes.get("bgcolor"))
-        tiny = False if "size" in attributes else None
-        own = _combine(own, css.Style("hidden" in attributes or None, None, tiny, ink, paper))
-    return own
-
-
-@lru_cache(maxsize=4096)
-def _inherit(outer: css.Style, own: css.Style) -> css.Style:
-    return own.over(outer)._replace(gone=outer.gone or own.gone, is_firm=None)
+def _leads_away(element: Element) -> list[Link]:
+    target = element.attr("action") or element.attr("formaction") or element.attr("href")
+    if (element.attr("http-equiv") or "").lower() == "refresh":
+        found = _REFRESH.match(element.attr("content") or "")
+        target = found[1] if found else None
+    link = link_to(target) if target else None
+    return [link] if link and link.host else []

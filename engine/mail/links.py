@@ -1,16 +1,43 @@
 """Links and their hosts. Nothing is ever fetched."""
 
 import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from postsift.engine.mail.addresses import canonical_domain
-from postsift.engine.mail.limits import LINKS
+from ada_url import parse_url
 
+from postsift.engine.mail.addresses import has_public_suffix
+from postsift.engine.mail.limits import LINKS, LINKS_EXAMINED
+from postsift.engine.mail.transfer import undo_transfer_encoding
+
+TARGET_CHARS = 2000
+_HOST_CHARS = 800
+_OUTER_SPACE = "".join(map(chr, range(33))) + "\xa0"
+_USUAL = re.compile(r"https?://([a-z0-9.-]{1,253})(?:[/?#]|\Z)")
 # Browsers take backslashes for slashes, and the host follows the last @ of the authority.
-_HOST = re.compile(r"(?:(?:https?|ftp):[/\\]*|//|(?=www\.))(?:[^/\\?#]*@)?([^/\\?#:\s]*)", re.I)
-_IN_TEXT = re.compile(r"(?:https?://|HTTPS?://|www\.|WWW\.)[^\s<>\"'\])]{1,2000}")
+_AUTHORITY = re.compile(r"(?:((?:https?|ftp):[/\\]*|file:[/\\]{2}|[/\\]{2,}))?([^/\\?#]*)", re.I)
+_IGNORED_IN_HOSTS = re.compile("[\xad\u034f\u180b-\u180d\u200b\u2060\u2064\ufe00-\ufe0f\ufeff]+")
+_REST = r"""[^\s<>"'\])]{1,2000}"""
+# Each alternative is found by its punctuation, which is much quicker than trying every letter.
+_IN_TEXT = re.compile(
+    rf"[:.](?:(?<=:)//(?P<scheme>{_REST})|(?<=[wW]{{3}}\.)(?P<www>{_REST})"
+    rf"|(?<=[A-Za-z0-9]\.)(?P<path>[A-Za-z]{{2,24}}/(?:{_REST})?))"
+)
+_SCHEME_BEFORE = re.compile(r"(?:https?|ftp)\Z", re.IGNORECASE)
+_NAME_BEFORE = re.compile(r"(?:[a-z0-9-]{1,63}\.){0,8}[a-z0-9-]{1,63}(?![\w@/\\.-])", re.IGNORECASE)
+_AFTER_THE_HOST = re.compile(r"[^\w.:%@\[。-].*")
+_INNER = re.compile(
+    r"(?:https?(?::|%(?:25){0,2}3a)(?:[/\\]|%(?:25){0,2}2f)|(?<==)(?:www\.|//|%2f%2f))[^&\s]*"
+    r"|(?<=/amp/)(?:s/)?+(?P<amp>[^&\s]+)|(?P<proofpoint>https?-3a__[^&\s]+)"
+    r"|(?P<base64>(?-i:aHR0c)[\w+-]+)",
+    re.IGNORECASE,
+)
+_SIGNS_OF_AN_INNER = ("ttp", "TTP", "aHR0c", "/amp/", "=www.", "=//", "=%2")
+_WRAPPINGS = 4
+_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
 class Link(NamedTuple):
@@ -19,13 +46,108 @@ class Link(NamedTuple):
     host: str
 
 
+def link_to(target: str, shown: str = "") -> Link:
+    target = target.strip(_OUTER_SPACE)
+    if "\n" in target or "\t" in target or "\r" in target:
+        target = target.replace("\n", "").replace("\t", "").replace("\r", "")
+    return Link(target[:TARGET_CHARS], shown, host_of(target))
+
+
 def host_of(url: str) -> str:
-    found = _HOST.match(url)
-    return canonical_domain(unquote(found[1][:300])) if found else ""
+    """Where a click leads, by the WHATWG URL standard: in ASCII, and an IPv4 address with dots."""
+    if usual := _USUAL.match(url):
+        return _parsed_host(usual[1])
+    found = _AUTHORITY.match(url)
+    assert found  # every part of the pattern is optional
+    has_scheme, authority = found.groups()
+    if not has_scheme and ("@" in authority or "." not in authority):
+        return ""
+    authority = authority.rpartition("@")[2]
+    if len(authority) > _HOST_CHARS // 4:
+        authority = _IGNORED_IN_HOSTS.sub("", unquote(authority[:20_000]))
+    host = _parsed_host(authority) if len(authority) <= _HOST_CHARS // 3 else ""
+    # Outlook opens a bare host name as a web address, but index.html is no host.
+    is_host = has_scheme or host.startswith("www.") or host[-1:].isdigit()
+    return host if is_host or has_public_suffix(host) else ""
 
 
-def links_in_text(text: str) -> list[Link]:
-    if "://" not in text and "www." not in text:
+@lru_cache(maxsize=4096)
+def _parsed_host(authority: str) -> str:
+    try:
+        return parse_url(f"http://{authority}", ("hostname",))["hostname"].rstrip(".")
+    except ValueError:
+        return ""
+
+
+def links_in_text(text: str, most: int = LINKS_EXAMINED) -> list[Link]:
+    """The addresses that are written out, which clients make into links."""
+    if "/" not in text and "ww." not in text and "WW." not in text:
         return []
-    urls = (found[0].rstrip(".,;:!?") for found in islice(_IN_TEXT.finditer(text), LINKS))
-    return [Link(url, url, host_of(url)) for url in urls]
+    links = []
+    for found in islice(_IN_TEXT.finditer(text), most):
+        at = found.start()
+        if found.lastgroup == "www":
+            start = "www" if text[at - 3 : at].islower() else text[at - 3 : at]
+        elif found.lastgroup == "scheme":
+            scheme = _SCHEME_BEFORE.search(text, max(at - 5, 0), at)
+            start = scheme[0] if scheme else ""
+        else:
+            name = _NAME_BEFORE.match(text[max(at - 254, 0) : at][::-1])
+            start = name[0][::-1] if name else ""
+        url = start and (start + found[0]).rstrip(".,;:!?")
+        if url and ((host := _host_in_text(url)) or found.lastgroup != "path"):
+            links.append(Link(url, url, host))
+    return links
+
+
+def _host_in_text(url: str) -> str:
+    """Punctuation ends a host, though the URL standard allows much of it there."""
+    if usual := _USUAL.match(url):
+        return _parsed_host(usual[1])
+    scheme, slashes, rest = url.partition("://") if "://" in url[:8] else ("", "", url)
+    return host_of(scheme + slashes + _AFTER_THE_HOST.sub("", rest))
+
+
+def with_inner_links(links: list[Link]) -> list[Link]:
+    """The links, and after them the places to which wrappers and redirectors among them lead."""
+    links = _within_limit(links)
+    hosts = {link.host for link in links}
+    inner, outer = [], list({link.target: link for link in links if link.host}.values())
+    for _ in range(_WRAPPINGS):
+        tails = "\n".join([link.target[8:] for link in outer])
+        if not any(map(tails.__contains__, _SIGNS_OF_AN_INNER)):
+            break
+        outer = [link_to(url) for url in dict.fromkeys(islice(_unwrapped(outer), LINKS))]
+        inner += outer
+    for link in inner:
+        if link.host and link.host not in hosts and len(links) < LINKS:
+            hosts.add(link.host)
+            links.append(link)
+    return links
+
+
+def _unwrapped(links: list[Link]) -> Iterator[str]:
+    for link in links:
+        tail = link.target[8:]
+        if not any(map(tail.__contains__, _SIGNS_OF_AN_INNER)):
+            continue
+        for found in islice(_INNER.finditer(tail), _WRAPPINGS):
+            if found.lastgroup == "base64":
+                data = found[0].encode().translate(_URL_SAFE)
+                yield undo_transfer_encoding(data, b"base64").decode(errors="replace")
+            elif found.lastgroup == "proofpoint":
+                yield unquote(found[0].replace("-", "%").replace("_", "/"))
+            else:
+                url = found["amp"] or found[0].partition("__;")[0]
+                for _ in range(3):
+                    url = url if "/" in url[:12] else unquote(url)
+                yield url
+
+
+def _within_limit(links: Iterable[Link]) -> list[Link]:
+    """Half of the room is kept for new hosts, so that repeats cannot crowd one out."""
+    rest = iter(links)
+    kept = list(islice(rest, LINKS // 2))
+    hosts = {"", *(link.host for link in kept)}
+    later = {link.host: link for link in rest if link.host not in hosts}
+    return kept + list(later.values())[-(LINKS // 2 - 100) :]

@@ -1,33 +1,29 @@
 """The one reader that training and serving share."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from postsift.engine.clock import UNLIMITED, Clock
 from postsift.engine.mail.addresses import split_mailboxes
-from postsift.engine.mail.attachments.found import Attachment, Hazard
-from postsift.engine.mail.attachments.read import OpenFiles, open_apart, with_attachments
+from postsift.engine.mail.attachments.found import Attachment, Hazard, ending_of
+from postsift.engine.mail.attachments.read import Contents, OpenFiles, open_apart, with_attachments
 from postsift.engine.mail.body import BodyReader
+from postsift.engine.mail.budget import Budget
 from postsift.engine.mail.decode import header_text
 from postsift.engine.mail.headers import Field, Raw, find_header_block, split_fields
-from postsift.engine.mail.limits import HEADER_BYTES, MAX_FIELDS, TEXT_CHARS, LimitError
-from postsift.engine.mail.links import Link
-from postsift.engine.mail.parts import find_parts
+from postsift.engine.mail.letters import as_shown
+from postsift.engine.mail.limits import HEADER_BYTES, MAX_FIELDS, TEXT_BYTES, LimitError
+from postsift.engine.mail.links import Link, with_inner_links
+from postsift.engine.mail.parts import Part, find_readings
+from postsift.engine.mail.rendering import tidy
+from postsift.engine.mail.views import Views
 
-_ZERO_WIDTH = (
-    "\u00ad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180e\u200b-\u200f\u202a-\u202e"
-    "\u2060-\u206f\u3164\ufe00-\ufe0e\ufeff\uffa0\U000e0000-\U000e01ef"
-)
-# Joiners are part of the spelling in Arabic and Indic scripts and in emoji.
-_UNSEEN = re.compile(
-    f"[{_ZERO_WIDTH}](?<![\u0600-\u0dff\u2600-\u27bf\ufe0f\U0001f300-\U0001faff][\u200c\u200d])"
-)
-_INSIDE_A_WORD = re.compile(f"[A-Za-z](?!\u00ad)[{_ZERO_WIDTH}]{{1,9}}[a-z]")
 # What a file may hold before the first header: a byte order mark and an mbox separator.
 _PREAMBLE = re.compile(
     rb"(?:\xef\xbb\xbf)?(?:(?:\r?\n){1,9}(?=[A-Za-z-]+: ))?(?:From (?![ \t]*:)\S+ .*\d:\d.*\n)?"
 )
 _FROM_FIELDS = 10
+_EMPTY_WORDS = re.compile(rb"(?:=\?[^?\s]{0,60}\?[bBqQ]\?\?=|\s)++")
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +62,7 @@ class Message:
     author_name: str
     text: str
     hidden_text: str
+    # The alternatives that are not shown, if they say something else than `text`.
     unshown_text: str
     links: list[Link]
     images: int
@@ -75,9 +72,15 @@ class Message:
     charset: str | None
     # Words that zero-width characters cut in two.
     split_words: int
+    # Texts that a client might show in place of `text`, if they say something else.
+    other_views: tuple[str, ...] = ()
+    # The steps that gave way to a cruder reading: header, mime, part, html, css, links, files.
+    faults: tuple[str, ...] = ()
 
 
 def read_head(raw: Raw) -> Head:
+    if _ends_lines_with_cr(raw):
+        raw = raw[:].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     preamble = _PREAMBLE.match(raw[:1000])
     start = preamble.end() if preamble else 0
     end, body_start = find_header_block(raw, start)
@@ -98,21 +101,33 @@ def read_message(raw: Raw) -> Message:
 def read_body(head: Head, clock: Clock = UNLIMITED, open_files: OpenFiles = open_apart) -> Message:
     if len(head.fields) > MAX_FIELDS:
         raise LimitError(f"message has more than {MAX_FIELDS} header fields")
-    parts = find_parts(head.raw, head.start)
-    reader = BodyReader(parts)
-    shown = reader.read(parts[0])
-    whole = with_attachments(parts, shown.text, shown.links, clock, open_files)
-    subject, split_in_subject = _visible(header_text(head.first(b"subject"), reader.charset))
-    text, split_in_text = _visible(whole.text)
-    if len(text) > TEXT_CHARS:
-        text = " ".join(text.split(None, TEXT_CHARS))[:TEXT_CHARS]
+    budget = Budget()
+    parts, *rivals = budget.attempt(
+        "mime", lambda: find_readings(head.raw, head.start), lambda: [[_as_one_part(head)]]
+    )
+    reader = BodyReader(parts, budget, TEXT_BYTES)
+    shown = reader.read()
+    views = Views(shown, reader, rivals, budget)
+    links = budget.attempt("links", lambda: with_inner_links(views.links()), lambda: shown.links)
+    files = _under_each_name(parts, rivals, budget)
+    whole = budget.attempt(
+        "files",
+        lambda: with_attachments(files, shown.text, links, clock, open_files),
+        lambda: Contents(shown.text, links),
+    )
+    if len(whole.links) > len(links):
+        whole.links = budget.attempt("links", lambda: with_inner_links(whole.links), lambda: links)
+    text, split_in_text = as_shown(whole.text)
+    hidden_text = shown.hidden and tidy(as_shown(shown.hidden)[0])
+    unshown = views.unshown(text)
+    subject, split_in_subject = _header(head.by_name.get(b"subject", []), reader.charset, budget)
     return Message(
         head=head,
         subject=subject,
-        author_name=_visible(header_text(head.raw_author_name, reader.charset))[0],
+        author_name=_header([head.raw_author_name], reader.charset, budget)[0],
         text=text,
-        hidden_text=_visible(shown.hidden[:TEXT_CHARS])[0],
-        unshown_text=reader.unshown,
+        hidden_text=hidden_text,
+        unshown_text=unshown[0] if unshown else "",
         links=whole.links,
         images=shown.images + sum(part.media_type.startswith("image/") for part in parts),
         attachments=whole.attachments,
@@ -120,11 +135,43 @@ def read_body(head: Head, clock: Clock = UNLIMITED, open_files: OpenFiles = open
         media_types=[part.media_type for part in parts],
         charset=reader.charset,
         split_words=split_in_subject + split_in_text,
+        other_views=views.others(text, hidden_text, unshown),
+        faults=tuple(budget.faults),
     )
 
 
-def _visible(text: str) -> tuple[str, int]:
-    if text.isascii():
-        return text, 0
-    cleaned, removed = _UNSEEN.subn("", text)
-    return cleaned, len(_INSIDE_A_WORD.findall(text[:TEXT_CHARS])) if removed else 0
+def _ends_lines_with_cr(raw: Raw) -> bool:
+    """As old Macs saved files. A mailbox may have added line feeds at the very end."""
+    feed = raw.find(b"\n")
+    if feed >= 0 and (len(raw) - feed > 2 or raw[feed + 1 :] not in (b"", b"\n")):
+        return False
+    return raw.find(b"\r", 0, len(raw) - 3) >= 0
+
+
+def _as_one_part(head: Head) -> Part:
+    return Part(head.raw, head.body_start, len(head.raw), 0, "text/plain", b"", b"", b"")
+
+
+def _header(values: list[bytes], charset: str | None, budget: Budget) -> tuple[str, int]:
+    value = next(filter(bytes.strip, values), b"")
+    if len(value) > HEADER_BYTES:
+        value = _EMPTY_WORDS.sub(b" ", value)[:HEADER_BYTES]
+    text = budget.attempt(
+        "header", lambda: header_text(value, charset), lambda: value.decode(errors="replace")
+    )
+    return as_shown(text)
+
+
+def _under_each_name(parts: list[Part], rivals: list[list[Part]], budget: Budget) -> list[Part]:
+    """The parts, and again each file that some client would take for one of another kind."""
+    more, known = [], set()
+    for reading in (parts, *rivals):
+        for part in reading:
+            names: list[str] = budget.attempt("header", part.file_names, list)
+            part.name = names[0] if names else ""
+            for name in names:
+                kind = part.media_type, part.encoding, part.end - part.start, ending_of(name)
+                if kind not in known and (reading is not parts or name != part.name):
+                    more.append(replace(part, name=name))
+                known.add(kind)
+    return parts + more

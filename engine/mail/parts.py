@@ -1,38 +1,52 @@
 """Locates the MIME parts of a message in one pass, without copying or decoding their bodies.
 
-Libraries read each part's parameters and encodings. Only the search for delimiter lines is done
-here, because no parser that was tried both gets it right and bounds its cost (docs/reading.md).
+No library that was tried both gets the delimiter lines right and bounds its cost.
 """
 
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
-from email.message import Message as ParameterReader
-from functools import lru_cache
+from enum import Enum
 
-from fast_mail_parser import ParseError, parse_email_tree
-
-from postsift.engine.mail.decode import header_text, undo_transfer_encoding
-from postsift.engine.mail.headers import FIELD_END, Raw, find_header_block, windows
-from postsift.engine.mail.limits import HEADER_BYTES, MAX_NESTING, MAX_PARTS, LimitError
+from postsift.engine.mail import limits, parameters
+from postsift.engine.mail.headers import (
+    FIELD_END,
+    Raw,
+    end_of_damage,
+    end_of_fields,
+    find_body,
+    windows,
+)
+from postsift.engine.mail.limits import LimitError
+from postsift.engine.mail.transfer import undo_transfer_encoding
 
 _CONTENT_FIELD = re.compile(
-    rb"\ncontent-(type|transfer-encoding|disposition)[ \t]*:", re.IGNORECASE
+    rb"\ncontent-(type|transfer-encoding|disposition)([ \t]*):", re.IGNORECASE
 )
-_MEDIA_TYPE = re.compile(rb"[\w.+-]{1,100}/[\w.+-]{1,100}")
-_LEADING_WORD = re.compile(rb"^\s*[\w.+/-]+(?=[\s;]|$)")
-_QUOTED = re.compile(rb'"[^"]*"')
 _LIKELY_DELIMITER = re.compile(rb"\n--(\S{1,200})[ \t\r]*\ncontent-", re.IGNORECASE)
 _PREAMBLE_BYTES = 2000
-_DASHED_LINE = re.compile(rb"\n--([^\r\n]{0,2048})")
+_DASHED_LINE = re.compile(rb"--(?<=[\r\n]--)([^\r\n]{0,2048})")
 _LONGEST_LINE = 2052
+_BARE_CR = re.compile(rb"\r(?!\n)")
 _WINDOW = 1 << 22
-_FEW_PARAMETERS = 8
-_ENCODED_MESSAGE_BYTES = 40_000_000
+_ENCODED_MESSAGE_BYTES = 20_000_000
+_REREAD_BYTES = 10_000_000
 _MESSAGE_TYPES = ("message/rfc822", "message/global")
+_ENCODINGS = (b"base64", b"quoted-printable")
 
 
-@dataclass(slots=True)
+class Dialect(Enum):
+    """The ways in which mail clients take a message that breaks the rules."""
+
+    # Damage is mended, and of two fields or parameters with one name the first counts.
+    USUAL = "usual"
+    # The last counts.
+    LAST = "last"
+    # Nothing is mended, and a bare CR ends a line.
+    LITERAL = "literal"
+
+
+@dataclass(slots=True, eq=False)
 class Part:
     raw: Raw
     start: int
@@ -42,11 +56,16 @@ class Part:
     type_field: bytes
     disposition: bytes
     encoding: bytes
+    charset: str | None = None
     children: list["Part"] = field(default_factory=list)
+    # The file's name, once one has been chosen.
+    name: str | None = None
 
     @property
     def is_attachment(self) -> bool:
-        return self.disposition.lstrip()[:10].lower() == b"attachment"
+        return bool(self.disposition) and (
+            parameters.leading_value(self.disposition) == b"attachment"
+        )
 
     def content(self, most: int) -> bytes:
         """The decoded form of at most `most` encoded bytes."""
@@ -54,36 +73,62 @@ class Part:
         return undo_transfer_encoding(data, self.encoding)
 
     def parameter(self, name: str) -> str | None:
-        return _parameter(self.type_field[:HEADER_BYTES], name)
+        found = parameters.values(self.type_field, name.encode())
+        return found[0].decode("latin-1") if found else None
 
-    def file_name(self, most_words: int) -> str:
-        if b"name" not in (self.type_field + self.disposition).lower():
-            return ""
-        head = b"Content-Type: x/x;%b\nContent-Disposition: inline;%b\n\n"
-        # Only the last words are decoded: they hold the ending, which tells what the file is.
-        fields = map(_tidy_parameters, (self.type_field, self.disposition))
-        head %= tuple(f.replace(b"=?", b"==", max(f.count(b"=?") - most_words, 0)) for f in fields)
-        with suppress(ParseError):
-            described = parse_email_tree(head, mode="metadata")
-            name = described.filename
-            # The library decodes encoded words only inside quotes.
-            return header_text(name.encode()) if name[:2] == "=?" and len(name) < 300 else name
-        return ""
+    def file_names(self) -> list[str]:
+        """Every name that a client might show, the likeliest first."""
+        if not self.disposition and b"name" not in self.type_field.lower():
+            return []
+        names = parameters.texts(self.disposition, b"filename")
+        return list(dict.fromkeys(filter(None, names + parameters.texts(self.type_field, b"name"))))
+
+    def file_name(self, most_words: int = 0) -> str:
+        return next(iter(self.file_names()), "") if self.name is None else self.name
 
 
 def find_parts(raw: Raw, start: int) -> list[Part]:
     """Every part in order of appearance; the first is the message itself."""
-    finder = _Finder()
-    finder.scan(raw, start, None)
-    return finder.parts
+    return _Finder(Dialect.USUAL, _Left()).find(raw, start)
+
+
+def find_readings(raw: Raw, start: int) -> list[list[Part]]:
+    """The parts as `find_parts` gives them, and then in each dialect that finds them otherwise."""
+    left = _Left()
+    usual = _Finder(Dialect.USUAL, left)
+    readings = [usual.find(raw, start)]
+    for dialect in sorted(usual.rivals, key=lambda rival: rival.value):
+        source = raw
+        if dialect is Dialect.LITERAL and len(raw) <= _REREAD_BYTES:
+            source = raw[:].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        finder = _Finder(dialect, left)
+        # The readings share the limits, but only the usual one can have a message refused.
+        with suppress(LimitError):
+            finder.find(
+                source, start if source is raw else len(raw[:start].replace(b"\r\n", b"\n"))
+            )
+        readings += [finder.parts] if finder.parts else []
+    return readings
+
+
+@dataclass(slots=True)
+class _Left:
+    parts: int = limits.MAX_PARTS + 1
+    header_bytes: int = limits.MAX_HEADER_BYTES
+    content_fields: int = 10 * limits.MAX_PARTS
+    dashed_lines: int = limits.MAX_DASHED_LINES
+    decodable: int = _ENCODED_MESSAGE_BYTES
 
 
 class _Finder:
-    def __init__(self) -> None:
+    def __init__(self, dialect: Dialect, left: _Left) -> None:
+        self.dialect = dialect
+        self.left = left
         self.parts: list[Part] = []
-        self.decodable = _ENCODED_MESSAGE_BYTES
+        # The dialects that would find other parts.
+        self.rivals: set[Dialect] = set()
 
-    def scan(self, raw: Raw, start: int, parent: Part | None) -> None:
+    def find(self, raw: Raw, start: int, parent: Part | None = None) -> list[Part]:
         # Each open multipart keeps the delimiters that are in force inside it.
         stack: list[tuple[Part, dict[bytes, int]]] = []
         current: Part | None = self._enter(raw, start, parent)
@@ -92,15 +137,19 @@ class _Finder:
             if current is not None:
                 position = current.start
                 outer = stack[-1][1] if stack else {}
-                if boundary := _boundary(current, outer):
+                if boundary := self._boundary(current, outer):
                     level = len(stack) + 1
-                    stack.append((current, outer | {boundary + b"--": -level, boundary: level}))
-            found = _next_delimiter(raw, position, stack[-1][1]) if stack else None
+                    own = {boundary + b"--": -level, boundary: level}
+                    if not outer.keys().isdisjoint(own):
+                        self.rivals.add(Dialect.LITERAL)
+                    is_literal = self.dialect is Dialect.LITERAL
+                    stack.append((current, own | outer if is_literal else outer | own))
+            found = self._next_delimiter(raw, position, stack[-1][1]) if stack else None
             if current is not None:
-                self._leave(current, found.start() if found else len(raw))
+                self._leave(current, found.start() - 1 if found else len(raw))
             if found is None:
-                return
-            level = stack[-1][1][found[1].rstrip()]
+                return self.parts
+            level = stack[-1][1][found[1].rstrip(b" \t")]
             position = (raw.find(b"\n", found.end()) + 1) or len(raw)
             del stack[level if level > 0 else -level - 1 :]
             current = self._enter(raw, position, stack[-1][0]) if level > 0 else None
@@ -108,93 +157,115 @@ class _Finder:
     def _enter(self, raw: Raw, start: int, parent: Part | None) -> Part:
         """Adds the part that begins at `start`, and returns it or the message inside it."""
         while True:
-            part = _describe(raw, start, parent)
+            self.left.parts -= 1
+            if self.left.parts < 0:
+                raise LimitError(f"message has more than {limits.MAX_PARTS} MIME parts")
+            part = self._describe(raw, start, parent)
+            if part.depth > limits.MAX_NESTING:
+                most = limits.MAX_NESTING
+                raise LimitError(f"message has more than {most} levels of MIME nesting")
             self.parts.append(part)
-            if part.depth > MAX_NESTING:
-                raise LimitError(f"message has more than {MAX_NESTING} levels of MIME nesting")
-            if len(self.parts) > MAX_PARTS + 1:
-                raise LimitError(f"message has more than {MAX_PARTS} MIME parts")
             if parent:
                 parent.children.append(part)
-            if part.media_type not in _MESSAGE_TYPES or _is_encoded(part):
+            if part.media_type not in _MESSAGE_TYPES:
                 return part
+            if part.encoding in _ENCODINGS:
+                self.rivals.add(Dialect.LITERAL)  # RFC 2046 forbids it, so some ignore the label
+                if self.dialect is not Dialect.LITERAL:
+                    return part
             start, parent = part.start, part
 
     def _leave(self, part: Part, end: int) -> None:
         part.end = max(part.start, end)
         size = part.end - part.start
-        if part.media_type in _MESSAGE_TYPES and size <= self.decodable:
-            self.decodable -= size
-            self.scan(part.content(size), 0, part)
+        if part.media_type in _MESSAGE_TYPES and size <= self.left.decodable:
+            self.left.decodable -= size
+            self.find(part.content(size), 0, part)
 
+    def _describe(self, raw: Raw, start: int, parent: Part | None) -> Part:
+        end = end_of_fields(raw, start)
+        if self.dialect is not Dialect.LITERAL and (mended := end_of_damage(raw, end)) > end:
+            self.rivals.add(Dialect.LITERAL)
+            end = mended
+        self.left.header_bytes -= end - start
+        if self.left.header_bytes < 0:
+            raise LimitError(f"message has more than {limits.MAX_HEADER_BYTES} bytes of headers")
+        fields = self._content_fields(b"\n" + raw[start:end] + b"\n")
+        type_field = fields.get(b"type", b"")
+        media_type = parameters.leading_value(type_field).decode()
+        if "/" not in media_type or media_type[0] == "/":
+            in_digest = parent and parent.media_type == "multipart/digest" and not type_field
+            media_type = "message/rfc822" if in_digest else "text/plain"
+        encoding = fields.get(b"transfer-encoding", b"")
+        charset = self._choose(parameters.values(type_field, b"charset"))
+        return Part(
+            raw,
+            find_body(raw, end)[1],
+            len(raw),
+            parent.depth + 1 if parent else 0,
+            media_type,
+            type_field,
+            fields.get(b"disposition", b""),
+            encoding and parameters.leading_value(encoding),
+            charset[:100].decode("latin-1") or None,
+        )
 
-def _describe(raw: Raw, start: int, parent: Part | None) -> Part:
-    end, body = find_header_block(raw, start)
-    block = b"\n" + raw[start:end] + b"\n"
-    fields: dict[bytes, bytes] = {}
-    for _, match in zip(range(_FEW_PARAMETERS), _CONTENT_FIELD.finditer(block), strict=False):
-        stop = FIELD_END.search(block, match.end())
-        assert stop  # the block ends in a line end
-        fields.setdefault(match[1].lower(), block[match.end() : stop.start()].rstrip())
-    type_field = fields.get(b"type", b"")
-    if declared := _MEDIA_TYPE.search(type_field[:300].partition(b";")[0]):
-        media_type = declared[0].decode().lower()
-    elif parent and parent.media_type == "multipart/digest":
-        media_type = "message/rfc822"
-    else:
-        media_type = "text/plain"
-    depth = parent.depth + 1 if parent else 0
-    encoding = fields.get(b"transfer-encoding", b"")[:100].lower()
-    disposition = fields.get(b"disposition", b"")
-    return Part(raw, body, len(raw), depth, media_type, type_field, disposition, encoding)
+    def _content_fields(self, block: bytes) -> dict[bytes, bytes]:
+        if _BARE_CR.search(block):
+            self.rivals.add(Dialect.LITERAL)
+        fields: dict[bytes, bytes] = {}
+        for match in _CONTENT_FIELD.finditer(block):
+            self.left.content_fields -= 1
+            if self.left.content_fields < 0:
+                raise LimitError(f"message has more than {10 * limits.MAX_PARTS} MIME fields")
+            if match[2]:
+                self.rivals.add(Dialect.LITERAL)
+                if self.dialect is Dialect.LITERAL:
+                    break
+            stop = FIELD_END.search(block, match.end())
+            assert stop  # the block ends in a line end
+            name, value = match[1].lower(), block[match.end() : stop.start()].strip()
+            if fields.setdefault(name, value) != value:
+                fields[name] = self._choose([fields[name], value])
+        return fields
 
+    def _choose(self, values: list[bytes]) -> bytes:
+        if len(values) > 1:
+            self.rivals.add(Dialect.LAST)
+        return values[-(self.dialect is Dialect.LAST)] if values else b""
 
-@lru_cache(maxsize=256)
-def _parameter(value: bytes, name: str) -> str | None:
-    if (position := value.lower().find(name.encode())) < 0:
+    def _boundary(self, part: Part, outer: dict[bytes, int]) -> bytes:
+        if not part.media_type.startswith("multipart/"):
+            return b""
+        declared = self._choose(parameters.values(part.type_field, b"boundary")).rstrip()
+        top = b"\n" + part.raw[part.start : part.start + _PREAMBLE_BYTES]
+        if self.dialect is Dialect.LITERAL or (declared and b"\n--" + declared in top):
+            return declared
+        # The parameter is missing or damaged, but the body may show what was meant.
+        used = _LIKELY_DELIMITER.search(top)
+        if not used or used[1] in outer:
+            return declared
+        self.rivals.add(Dialect.LITERAL)
+        return declared if _is_used(part, declared) else used[1]
+
+    def _next_delimiter(
+        self, raw: Raw, start: int, known: dict[bytes, int]
+    ) -> re.Match[bytes] | None:
+        for position in windows(raw, start, _WINDOW):
+            end = position + _WINDOW
+            for line in _DASHED_LINE.finditer(raw, position, end + _LONGEST_LINE):
+                self.left.dashed_lines -= 1
+                if self.left.dashed_lines < 0:
+                    most = limits.MAX_DASHED_LINES
+                    raise LimitError(f"message has more than {most} lines that begin with --")
+                if line[1].rstrip(b" \t") in known and line.start() < end:
+                    after = raw[line.end() : line.end() + 3].lstrip(b"\r")
+                    if raw[line.start() - 1] == ord("\n") and after[:1] in (b"\n", b"", b" "):
+                        return line
+                    self.rivals.add(Dialect.LITERAL)
         return None
-    if value.count(b";") > _FEW_PARAMETERS:  # the library is slow on long lists
-        value = b";" + b";".join(value[position:].split(b";", 2)[:2])
-    reader = ParameterReader()
-    # Mailers forget the semicolon after the type.
-    reader["content-type"] = _LEADING_WORD.sub(b"x;", value, 1).decode("latin-1")
-    with suppress(TypeError, ValueError):  # malformed RFC 2231 continuations
-        found = reader.get_param(name)
-        return found[2] if isinstance(found, tuple) else found
-    return None
-
-
-def _tidy_parameters(value: bytes) -> bytes:
-    """The library needs the first semicolon, and cuts a name at one even inside quotes."""
-    value = _LEADING_WORD.sub(b"", value, 1)
-    return _QUOTED.sub(lambda quoted: quoted[0].replace(b";", b","), value, _FEW_PARAMETERS)
-
-
-def _boundary(part: Part, outer: dict[bytes, int]) -> bytes:
-    if not part.media_type.startswith("multipart/"):
-        return b""
-    declared = (part.parameter("boundary") or "").encode("latin-1", "replace").rstrip()
-    top = b"\n" + part.raw[part.start : part.start + _PREAMBLE_BYTES]
-    if declared and b"\n--" + declared in top:
-        return declared
-    # The parameter is missing or damaged, but the body may show what was meant.
-    used = _LIKELY_DELIMITER.search(top)
-    return used[1] if used and used[1] not in outer and not _is_used(part, declared) else declared
 
 
 def _is_used(part: Part, boundary: bytes) -> bool:
     """Looked for only at the top of the tree, since the search may read the whole message."""
     return bool(boundary) and (part.depth > 0 or part.raw.find(b"\n--" + boundary, part.start) >= 0)
-
-
-def _is_encoded(part: Part) -> bool:
-    return b"base64" in part.encoding or b"quoted" in part.encoding
-
-
-def _next_delimiter(raw: Raw, start: int, known: dict[bytes, int]) -> re.Match[bytes] | None:
-    for position in windows(raw, max(start - 1, 0), _WINDOW):
-        end = position + _WINDOW
-        for line in _DASHED_LINE.finditer(raw, position, end + _LONGEST_LINE):
-            if line[1].rstrip() in known and line.start() < end:
-                return line
-    return None

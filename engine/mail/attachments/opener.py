@@ -17,8 +17,8 @@ from postsift.engine.mail.attachments.found import Attachment, File, Hazard, Sho
 from postsift.engine.mail.attachments.hazards import hazard_of
 from postsift.engine.mail.attachments.kinds import KINDS, LEAVES, kinds_of
 from postsift.engine.mail.attachments.protocol import Done, Findings, Request, line
-from postsift.engine.mail.decode import undo_transfer_encoding
 from postsift.engine.mail.limits import LINKS
+from postsift.engine.mail.transfer import undo_transfer_encoding
 
 # An opener that has grown by this much ends, which gives the memory back.
 _MOST_GROWTH_KB = 25_000

@@ -1,5 +1,6 @@
 import base64
 import json
+import lzma
 import quopri
 from pathlib import Path
 
@@ -12,7 +13,12 @@ from tests.rigs.common import postsift
 from tests.rigs.mail import mail, multipart, nested
 
 CASES = Path(__file__).parents[2] / "cases"
-EXPECTED = json.loads((CASES / "expected.json").read_text())
+FOLDERS = [CASES, CASES / "lost-text", CASES / "links"]
+EXPECTED = {
+    name: expected
+    for folder in FOLDERS
+    for name, expected in json.loads((folder / "expected.json").read_text()).items()
+}
 
 
 def text_of(raw):
@@ -25,7 +31,8 @@ def part(kind, body, *headers):
 
 @pytest.fixture(scope="module")
 def explained():
-    lines = postsift("check", "--json", "--explain", CASES).splitlines()
+    paths = [path for folder in FOLDERS for path in folder.glob("*.eml")]
+    lines = postsift("check", "--json", "--explain", *paths).splitlines()
     return {Path(found["path"]).stem: found for found in map(json.loads, lines)}
 
 
@@ -38,6 +45,21 @@ def test_case(explained, name):
     assert expected["from"] in (None, found["from"])
     assert [phrase for phrase in expected["text_contains"] if phrase not in text] == []
     assert [phrase for phrase in expected["text_lacks"] if phrase in text] == []
+    hosts = {link.host for link in read_message(Path(found["path"]).read_bytes()).links}
+    codes = {reason["code"] for reason in found["reasons"]}
+    assert hosts >= set(expected.get("links_has", []))
+    assert {file["name"] for file in found["attachments"]} >= set(
+        expected.get("attachments_has", [])
+    )
+    assert codes >= set(expected.get("reasons_has", []))
+    assert codes.isdisjoint(expected.get("reasons_lacks", []))
+
+
+@pytest.mark.parametrize("path", sorted(CASES.glob("costly/*")), ids=lambda path: path.name)
+def test_costly_spam_is_read_in_full(path):
+    raw = lzma.decompress(path.read_bytes()).partition(b"\n")[2]
+    message = read_message(raw)
+    assert "Barrister" in message.text and message.faults == ()
 
 
 @pytest.mark.parametrize(
@@ -126,7 +148,9 @@ def test_damage_costs_little(raw, text):
             "a<b style='color:ivory'>x<b style='color:hsl(0,0%,100%)'>x<b style='color:#0000'>x",
             "a",
         ),
-        ("a<b style='transform:scale(0)'>x</b><b style='clip:rect(0,0,0,0)'>x</b>", "a"),
+        ("a<p style='transform:scale(0)'>x<p style='position:absolute;clip:rect(0,0,0,0)'>x", "a"),
+        # Neither has any effect on an inline element that is not positioned.
+        ("a<b style='transform:scale(0)'>b</b><b style='clip:rect(0,0,0,0)'>c</b>", "abc"),
         ("<style>b{display:none!important}</style>a<b style='display:block'>x</b>", "a"),
         ("<style>p.on{display:block} p{display:none}</style><p class=on>a<p>x", "a"),
         ("<style>html body div p{background:#000}</style><div><p style='color:#fff'>a", "a"),

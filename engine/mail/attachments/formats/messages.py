@@ -6,9 +6,9 @@ from postsift.engine.clock import Clock
 from postsift.engine.mail.attachments.formats import Patience, Read
 from postsift.engine.mail.attachments.found import File, Found, Hazard, Shown
 from postsift.engine.mail.attachments.read import Sealed
-from postsift.engine.mail.decode import undo_transfer_encoding
 from postsift.engine.mail.limits import LimitError
 from postsift.engine.mail.message import read_body, read_head
+from postsift.engine.mail.transfer import undo_transfer_encoding
 
 
 def read(file: File, patience: Patience) -> Iterator[Read]:

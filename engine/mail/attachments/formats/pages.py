@@ -37,7 +37,7 @@ _SIGN_IN_LINKS = 10
 
 
 def read(file: File, patience: Patience) -> Iterator[Read]:
-    source = to_text(file.data[: limits.PAGE_BYTES])
+    source = to_text(file.data[: limits.PAGE_BYTES], is_html=True)
     if len(file.data) > limits.PAGE_BYTES:  # padding comes first as often as last
         source = source[: len(source) // 2] + to_text(file.data[-limits.PAGE_BYTES // 2 :])
     markup = _CDATA.sub("", source).replace("xlink:href", "href")
