@@ -12,7 +12,7 @@ from bench.common import CORPORA, files, messages, print_table, train
 from bench.first_day import STARTERS, blind_starter, points
 from postsift.engine.mail.decode import to_text
 from postsift.engine.mail.message import read_message
-from postsift.engine.state import State
+from postsift.engine.state import StateFolder
 from tests.rigs.common import open_folder
 
 CYRILLIC = dict(zip("aceiopsxyABCEHKMOPT", "асеіорѕхуАВСЕНКМОРТ", strict=True))
@@ -85,7 +85,7 @@ def main(corpora, starters):
     corpus = corpora / "spamassassin"
     with open_folder() as state:
         train(state, *(files(corpus / "train", label) for label in LABELS), "--no-starter")
-        trained = catch_rates(State(state).load_model(), corpus / "test")
+        trained = catch_rates(StateFolder(state).load_model(), corpus / "test")
     first_day = catch_rates(blind_starter(corpora, starters), corpora / "modern/test")
     header = ["Trick", "Trained on spamassassin", "Starter on modern"]
     print_table(header, zip(TRICKS, trained, first_day, strict=True))

@@ -15,8 +15,8 @@ from postsift.engine.content.extract import extract
 from postsift.engine.content.model_files import load_model
 from postsift.engine.evaluation.metrics import roc_error
 from postsift.engine.mail.message import read_message
-from postsift.engine.policy.policy import Policy
 from postsift.engine.scan import scan
+from postsift.engine.settings.policy import Policy
 from postsift.engine.training.cascade import train_cascade
 from postsift.engine.training.data import TrainingSet
 from postsift.engine.training.examples import Example, date_of

@@ -11,8 +11,8 @@ import click
 
 from bench.common import print_table
 from postsift.engine.content.model_files import STARTER, load_model
-from postsift.engine.policy.policy import Policy
 from postsift.engine.scan import scan
+from postsift.engine.settings.policy import Policy
 from postsift.engine.verdict import Envelope
 from tests.rigs.common import megabytes
 from tests.rigs.mail import multipart

@@ -7,7 +7,7 @@ import click
 
 from bench.common import CORPORA, DEFAULT_POLICY, files, print_table
 from bench.first_day import STARTERS, blind_starter
-from postsift.engine.state import State
+from postsift.engine.state import StateFolder
 from tests.rigs.common import open_folder, postsift
 
 REPLAY = ["--online", "--shuffle", "--learn-share=0.5", "--corrections=100", "--json"]
@@ -29,7 +29,7 @@ def main(corpora, starters):
         return [f"{c['spam_missed']}, {c['ham_flagged']}" for c in costs if c["points"] == 5]
 
     with open_folder() as folder:
-        source, state = starters / blind_starter(corpora, starters).name, State(folder)
+        source, state = starters / blind_starter(corpora, starters).name, StateFolder(folder)
         state.use_models(
             [state.add_model(lambda to: shutil.copytree(source, to, dirs_exist_ok=True))]
         )

@@ -11,9 +11,9 @@ from bench.common import CORPORA, messages, print_table
 from bench.peers import Rspamd, version
 from postsift.engine.content.model_files import STARTER, load_model
 from postsift.engine.feedback.lesson import read_lesson
-from postsift.engine.state import State
+from postsift.engine.state import StateFolder
 from postsift.engine.store.corrections import learn
-from postsift.engine.store.stores import Stores
+from postsift.engine.store.databases import Databases
 from postsift.milter.client import MilterClient
 from tests.rigs.common import cpu_seconds, free_port, open_folder, pss_megabytes
 from tests.rigs.daemon import Daemon
@@ -51,7 +51,7 @@ def compared(values):
 
 def teach(daemon, spam):
     lessons = list({each.digest: each for each in (read_lesson(raw, "") for raw in spam)}.values())
-    with Stores(State(daemon.state)).site() as database:
+    with Databases(StateFolder(daemon.state)).site() as database:
         assert learn(database, lessons[:CORRECTIONS], "", True, load_model(STARTER)) == CORRECTIONS
 
 

@@ -7,13 +7,14 @@ import click
 
 from bench.common import CORPORA, DEFAULT_POLICY, messages, print_table
 from postsift.engine.content.model_files import STARTER, load_model
-from postsift.engine.policy.policy import Policy
-from postsift.engine.policy.settings import Dns, History
 from postsift.engine.scan import scan
-from postsift.engine.state import State
+from postsift.engine.settings.dns import Dns
+from postsift.engine.settings.policy import Policy
+from postsift.engine.settings.sections import History
+from postsift.engine.state import StateFolder
 from postsift.engine.store import history
-from postsift.engine.store.records import first_id_at, record_of
-from postsift.engine.store.stores import Stores
+from postsift.engine.store.databases import Databases
+from postsift.engine.store.entries import entry_of, first_id_at
 from postsift.engine.verdict import Envelope
 from tests.rigs.common import cpu_seconds, open_folder, postsift
 from tests.rigs.servers import Postgres
@@ -34,7 +35,7 @@ def real_records(corpora):
     model, policy = load_model(STARTER), Policy(dns=Dns(enabled=False))
     envelope = Envelope("203.0.113.9", "mail.sender.test", "a@sender.test", ("inbox@example.org",))
     mail = messages(corpora / "modern/test")
-    return [record_of(envelope, scan(envelope, raw, policy, model), "", policy) for raw in mail]
+    return [entry_of(envelope, scan(envelope, raw, policy, model), "", policy) for raw in mail]
 
 
 def batches(records, count, with_text=True):
@@ -44,7 +45,7 @@ def batches(records, count, with_text=True):
         record._replace(
             id=first_id_at(start + n * step),
             queue_id=f"Q{n}",
-            kept=record.kept if with_text else None,
+            kept=record.text if with_text else None,
         )
         for n, record in zip(range(count), cycle(records))
     )
@@ -54,8 +55,8 @@ def batches(records, count, with_text=True):
 
 def searching(records):
     with open_folder() as folder:
-        stores = Stores(State(folder))
-        with stores.site() as database:
+        databases = Databases(StateFolder(folder))
+        with databases.site() as database:
             database.query("PRAGMA synchronous = OFF")
             # Pruning would drop the older texts anyway.
             for number, batch in enumerate(batches(records, 1_000_000)):
@@ -85,7 +86,7 @@ def searching(records):
 def loading(records):
     def row(name, with_text):
         count = 100_000
-        with Stores(State(folder), postgres.new_database()).site() as database:
+        with Databases(StateFolder(folder), postgres.new_database()).site() as database:
             before, started = cpu_seconds(postgres.process.pid), time.perf_counter()
             for batch in batches(records, count, with_text=with_text):
                 history.copy_records(database, batch)

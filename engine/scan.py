@@ -1,24 +1,39 @@
 """The one way from an envelope and a message to a verdict."""
 
 import logging
+from contextlib import suppress
+from typing import get_args
 
+from postsift.engine.checks import CHECKS
+from postsift.engine.checks.authentication import AuthenticationSettings
+from postsift.engine.checks.check import Check, Phase
 from postsift.engine.clock import UNLIMITED, Clock
-from postsift.engine.content.extract import Extract, extract
-from postsift.engine.content.features import features
 from postsift.engine.content.model import Model
-from postsift.engine.feedback.contacts import credit
+from postsift.engine.context import Context
 from postsift.engine.feedback.feedback import NO_FEEDBACK, Feedback
-from postsift.engine.feedback.lesson import lesson_of
 from postsift.engine.mail.headers import Raw
-from postsift.engine.mail.limits import LimitError
-from postsift.engine.mail.message import Head, Message, read_body, read_head
+from postsift.engine.mail.message import read_head
 from postsift.engine.origin.results import format_header
-from postsift.engine.origin_check import OriginCheck, exemption, recipients_with_a_say
-from postsift.engine.policy import rules
-from postsift.engine.policy.decide import Finding, decide, needs_content
-from postsift.engine.policy.policy import Policy
-from postsift.engine.verdict import Envelope, Reason, Verdict
+from postsift.engine.policy.decide import decide
+from postsift.engine.reasons import register
+from postsift.engine.settings.policy import Policy
+from postsift.engine.verdict import Action, Envelope, RecipientVerdict, Reply, Verdict
 
+SCAN_FAILED = register(
+    "SCAN_FAILED", "The scan failed or passed its deadline, and `on_error` applies.", "verdict"
+)
+CHECK_FAILED = register(
+    "CHECK_FAILED", "One check failed, and the others judged it. It is at worst tagged.", "verdict"
+)
+_WOULD = {
+    action: register(
+        f"WOULD_{action.upper()}", f"postsift only observes; it would {action}.", "verdict"
+    )
+    for action in get_args(Action)
+}
+_FAILED_REPLY = Reply("451", "4.3.0", "The spam filter could not scan the message; try again later")
+_STEPS = {phase: [(c, c.steps[phase]) for c in CHECKS if phase in c.steps] for phase in Phase}
+_NO_HEAD = read_head(b"")
 log = logging.getLogger(__name__)
 
 
@@ -29,101 +44,108 @@ def scan(
     model: Model,
     feedback: Feedback = NO_FEEDBACK,
     clock: Clock = UNLIMITED,
+    *,
+    reads_all: bool = False,
 ) -> Verdict:
-    """Never raises: a fault gives the verdict that `on_error` names."""
+    """Judges a message. It never raises: a scan that fails gives what `on_error` names.
+
+    With `reads_all`, mail that the lists decide is read too, so that it can be learnt later.
+    """
     try:
-        head = read_head(raw)
-        if reason := exemption(envelope, policy):
-            return Verdict("accept", 0.0, "origin", (reason,), marks_message=False, head=head)
-        return _observed(_judge(envelope, head, policy, model, feedback, clock), policy)
+        context = Context(envelope, read_head(raw), policy, model, feedback, clock)
+        return judge(context, reads_all)
     except TimeoutError:
-        return failure(f"the scan took over {policy.actions.deadline:g} s", policy)
+        return failure(f"the scan took over {policy.actions.deadline:g} s", envelope, policy)
     except Exception as error:
         log.exception("a scan failed")
-        return failure(f"the scan failed with {type(error).__name__}", policy)
+        return failure(f"the scan failed with {type(error).__name__}", envelope, policy)
 
 
-def failure(cause: str, policy: Policy) -> Verdict:
-    verdict = Verdict(policy.actions.on_error, 0.0, "error", (Reason("SCAN_FAILED", cause),))
-    return _observed(verdict, policy)
+def judge(context: Context, reads_all: bool = False) -> Verdict:
+    """The way of a message."""
+    failed = _run(Phase.RCPT, context) if refuses_at_rcpt(context.policy) else []
+    if context.undecided:
+        failed += _run(Phase.HEADER, context)
+    if context.undecided:
+        failed += _run(Phase.BODY, context)
+        failed += _run(Phase.AFTER, context)
+    elif reads_all:
+        with suppress(Exception):  # the verdict does not depend on it
+            context.extract  # noqa: B018
+    verdict = decide(context)
+    if verdict.action == "accept" and (missing := [c.name for c in failed if c.is_essential]):
+        verdict = _unscanned(f"the check {missing[0]} failed", context.envelope, context.policy)
+    return _observed(_with_findings(verdict, context), context.policy)
+
+
+def screen(envelope: Envelope, policy: Policy, model: Model, feedback: Feedback) -> Verdict | None:
+    """The verdict for an envelope with one recipient, if that is to be refused at RCPT."""
+    if not refuses_at_rcpt(policy):
+        return None
+    context = Context(envelope, _NO_HEAD, policy, model, feedback)
+    _run(Phase.RCPT, context)
+    return decide(context) if context.recipients[0].refusal else None
+
+
+def refuses_at_rcpt(policy: Policy) -> bool:
+    """Whether the MTA must wait for an answer to each recipient."""
+    wanted = (not step.is_wanted or step.is_wanted(policy) for _, step in _STEPS[Phase.RCPT])
+    return not policy.actions.observe and any(wanted)
+
+
+def failure(cause: str, envelope: Envelope, policy: Policy) -> Verdict:
+    return _observed(_unscanned(cause, envelope, policy), policy)
+
+
+def _run(phase: Phase, context: Context) -> list[Check]:
+    """Returns the checks that failed. Each costs only itself."""
+    failed = []
+    for check, step in _STEPS[phase]:
+        if context.is_settled:
+            break
+        if step.is_wanted and not step.is_wanted(context.policy):
+            continue
+        context.clock.check()
+        try:
+            check.run(phase, context)
+        except Exception as error:
+            context.clock.check()
+            log.exception("the check %s failed", check.name)
+            context.add(CHECK_FAILED, f"the check {check.name} failed with {type(error).__name__}")
+            context.faults.append(check.name)
+            failed.append(check)
+    return failed
+
+
+def _with_findings(verdict: Verdict, context: Context) -> Verdict:
+    own, own_id = context.authentication.own, context.policy[AuthenticationSettings].header_id
+    message, extract = context.already_read
+    return verdict._replace(
+        marks_message=context.marks_message,
+        authentication=format_header(own_id, own) if own else "",
+        faults=tuple(context.faults),
+        sender=context.sender,
+        head=context.head,
+        message=message,
+        extract=extract,
+    )
+
+
+def _unscanned(cause: str, envelope: Envelope, policy: Policy) -> Verdict:
+    action = policy.actions.on_error
+    reply = _FAILED_REPLY if action == "tempfail" else None
+    outcome = RecipientVerdict("", action, 0.0, "error", (SCAN_FAILED.because(cause),), 5.0, reply)
+    return Verdict(*outcome[1:], tuple(outcome._replace(address=a) for a in envelope.recipients))
 
 
 def _observed(verdict: Verdict, policy: Policy) -> Verdict:
-    if not policy.actions.observe:
+    if not (policy.actions.observe and verdict.marks_message):
         return verdict
-    reason = Reason(f"WOULD_{verdict.action.upper()}", f"only observing; would {verdict.action}")
+    reason = _WOULD[verdict.action].because(f"only observing; would {verdict.action}")
     return verdict._replace(
-        action="accept", reasons=(*verdict.reasons, reason), marks_message=False
+        action="accept",
+        reasons=(*verdict.reasons, reason),
+        reply=None,
+        recipients=tuple(r._replace(action="accept", reply=None) for r in verdict.recipients),
+        marks_message=False,
     )
-
-
-def _judge(
-    envelope: Envelope, head: Head, policy: Policy, model: Model, feedback: Feedback, clock: Clock
-) -> Verdict:
-    recipients = recipients_with_a_say(envelope, policy)
-    origin = OriginCheck(envelope, head, policy, clock)
-    # Read first only if links are to be looked up beside everything else.
-    body = _read(head) if origin.wants_links else None
-    if isinstance(body, Message):
-        origin.ask_about_links(body)
-    standings = origin.standings(recipients)
-    clock.check()
-    finding = message = read = None
-    if needs_content(standings):
-        if isinstance(body := body or _read(head), LimitError):
-            finding = Finding("limit", [Reason("LIMIT", str(body))], policy.actions.on_limit)
-        else:
-            message, read = body, extract(body, policy.actions.subject_prefix.strip())
-            clock.check()
-            evidence = [
-                *origin.evidence(message),
-                *credit(feedback.contacts, head, origin.sender.author == "proven", policy.points),
-            ]
-            finding = examine(message, read, evidence, policy, model, feedback, clock)
-            finding.doubt = origin.missed_credit
-    own = origin.authentication.own
-    return decide(recipients, standings, finding, policy, origin.sender.is_relayed)._replace(
-        authentication=format_header(policy.authentication_id, own) if own else "",
-        sender=origin.sender,
-        head=head,
-        message=message,
-        extract=read,
-    )
-
-
-def _read(head: Head) -> Message | LimitError:
-    try:
-        return read_body(head)
-    except LimitError as error:
-        return error.with_traceback(None)
-
-
-def examine(
-    message: Message,
-    read: Extract,
-    evidence: list[Reason],
-    policy: Policy,
-    model: Model,
-    feedback: Feedback,
-    clock: Clock = UNLIMITED,
-) -> Finding:
-    """Adds what the content says to the `evidence` of its origin."""
-    if rules.GTUBE in message.text or rules.GTUBE in message.hidden_text:
-        text = "the message holds the GTUBE test string"
-        return Finding("rule", [Reason("GTUBE", text, rules.GTUBE_POINTS)])
-    found = features(read)
-    points, escalated = model.score(found)
-    judges = "the SVM and the attention-LSTM" if escalated else "the SVM"
-    reasons = [Reason("CONTENT", f"the content, judged by {judges}", points), *evidence]
-    reasons += rules.built_in_evidence(message, read, policy.points)
-    action = None
-    for rule in policy.rules:
-        clock.check()
-        if rules.matches(rule, message):
-            effect = f", which says {rule.action}" if rule.action else ""
-            reasons.append(Reason(rule.name, f"matches the rule {rule.name}{effect}", rule.points))
-            action = action or rule.action
-    finding = Finding("rule" if action else "lstm" if escalated else "svm", reasons, action)
-    if feedback.index:
-        finding.alike += feedback.index.resembling(lesson_of(message, read), found, model.words)
-    return finding

@@ -23,11 +23,11 @@ _DRAFT = ".draft-"
 
 
 @dataclass(frozen=True)
-class State:
+class StateFolder:
     folder: Path
 
     @classmethod
-    def find(cls, named: Path | None, create: bool = False) -> "State":
+    def find(cls, named: Path | None, create: bool = False) -> "StateFolder":
         folder = named or (
             SYSTEM_STATE if SYSTEM_STATE.exists() else platformdirs.user_state_path("postsift")
         )

@@ -5,10 +5,14 @@ from typing import Literal, NamedTuple
 
 from postsift.engine.content.extract import Extract
 from postsift.engine.mail.message import Head, Message
+from postsift.engine.reasons import Reason
 
-Action = Literal["accept", "tag", "quarantine", "reject", "tempfail"]
+# From the mildest to the harshest. `tempfail` defers the message.
+Action = Literal["accept", "tag", "quarantine", "tempfail", "reject", "discard"]
 Stage = Literal["origin", "rule", "feedback", "svm", "lstm", "limit", "error"]
 Proof = Literal["proven", "unproven", "dns-failed"]
+
+_SPAM_ACTIONS = ("tag", "quarantine", "reject", "discard")
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,14 +30,8 @@ class Envelope:
     is_local: bool = False
 
 
-class Reason(NamedTuple):
-    code: str
-    text: str
-    points: float = 0.0
-
-
 class Sender(NamedTuple):
-    """What the origin check established."""
+    """Who sent a message, and how far that is proven."""
 
     # Behind a trusted relay this is not the client that connected.
     client: str = ""
@@ -42,17 +40,44 @@ class Sender(NamedTuple):
     author: Proof = "unproven"
 
 
-class Verdict(NamedTuple):
+class Reply(NamedTuple):
+    """An SMTP reply. Its text is ASCII, and never comes from the mail."""
+
+    code: str
+    status: str
+    text: str
+
+
+class RecipientVerdict(NamedTuple):
+    """What one recipient's own settings and corrections make of a message."""
+
+    address: str
     action: Action
     score: float
     stage: Stage
     reasons: tuple[Reason, ...]
-    # The points at which this message would be tagged.
+    # The points at which the message would be tagged.
+    required: float
+    # For reject and tempfail.
+    reply: Reply | None = None
+
+
+class Verdict(NamedTuple):
+    """What becomes of the one copy that the recipients share, and each one's own verdict."""
+
+    action: Action
+    score: float
+    stage: Stage
+    reasons: tuple[Reason, ...]
     required: float = 5.0
+    reply: Reply | None = None
+    recipients: tuple[RecipientVerdict, ...] = ()
     # False for mail that is exempt, and in observing mode: it then gets no headers.
     marks_message: bool = True
     # The value of our Authentication-Results header, if anything was verified.
     authentication: str = ""
+    # The steps that failed, and were left out or done more crudely.
+    faults: tuple[str, ...] = ()
     # The rest is None where the scan did not get that far.
     sender: Sender | None = None
     head: Head | None = None
@@ -61,4 +86,4 @@ class Verdict(NamedTuple):
 
     @property
     def is_spam(self) -> bool:
-        return self.action in ("tag", "quarantine", "reject")
+        return self.action in _SPAM_ACTIONS

@@ -16,20 +16,20 @@ import milter
 
 from postsift.milter.client import MilterClient, packet
 
-_SPURS = 4
+_WAKERS = 4
 _NO_MACROS = packet(b"D", b"C")
 
 
 class SharedListener:
     def __init__(self, shared: socket.socket) -> None:
         self._shared = shared
-        self._descriptor, self._throwaway, spurs = _open_throwaway(shared)
+        self._descriptor, self._throwaway, wakers = _open_throwaway(shared)
         self._thread = threading.Thread(target=milter.main, name="libmilter", daemon=True)
         self._thread.start()
-        for spur in spurs:
-            MilterClient(spur)
-            spur.setblocking(False)
-        self._spurs = itertools.cycle(spurs)
+        for waker in wakers:
+            MilterClient(waker)
+            waker.setblocking(False)
+        self._wakers = itertools.cycle(wakers)
         signal.signal(signal.SIGUSR2, lambda number, frame: None)
         self._serve(shared)
 
@@ -40,20 +40,20 @@ class SharedListener:
     @property
     def connections(self) -> int:
         opened, closed = milter.getdiag()
-        return opened - closed - _SPURS
+        return opened - closed - _WAKERS
 
     def stop_accepting(self) -> None:
         self._serve(self._throwaway)
         self._shared.close()
 
-    def spur(self) -> None:
+    def wake_pool(self) -> None:
         """Gets a waiting connection a thread.
 
         On a burst libmilter's pool counts one idle thread several times, and connections then wait
         behind a slow scan. A packet on a connection of our own makes it start another thread.
         """
         with suppress(OSError):
-            next(self._spurs).send(_NO_MACROS)
+            next(self._wakers).send(_NO_MACROS)
 
     def _serve(self, listener: socket.socket) -> None:
         os.dup2(listener.fileno(), self._descriptor)
@@ -74,9 +74,9 @@ def _open_throwaway(shared: socket.socket) -> tuple[int, socket.socket, list[soc
         milter.opensocket(True)
         throwaway = socket.socket(fileno=os.dup(descriptor))
         throwaway.setblocking(False)
-        spurs = [socket.socket(shared.family) for _ in range(_SPURS)]
-        for spur in spurs:
-            spur.connect(throwaway.getsockname())
+        wakers = [socket.socket(shared.family) for _ in range(_WAKERS)]
+        for waker in wakers:
+            waker.connect(throwaway.getsockname())
         if is_unix:
             os.unlink(name)
-    return descriptor, throwaway, spurs
+    return descriptor, throwaway, wakers

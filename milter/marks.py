@@ -1,16 +1,56 @@
-"""The headers and replies that carry a verdict. No text from the mail goes into them."""
+"""The changes to the header block that carry a verdict. No text from the mail goes into them."""
 
 import math
 import textwrap
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from postsift import __version__
+from postsift.engine.checks.authentication import AuthenticationSettings
 from postsift.engine.mail.decode import header_text
+from postsift.engine.origin.inherited import (
+    MOST_INHERITED,
+    RESULTS_HEADER,
+    SPAM_HEADERS,
+    inherited_marks,
+)
+from postsift.engine.settings.policy import Policy
 from postsift.engine.verdict import Verdict
 
-SPAM_HEADERS = ("x-spam-flag", "x-spam-status", "x-spam-level")
-BLOCKED_REPLY = ("550", "5.7.1", "Sender is blocked by local policy")
+# The fields that `header_edits` must be shown.
+WATCHED = (*SPAM_HEADERS, RESULTS_HEADER, b"subject")
 _MOST_STARS = 50
 _MOST_TESTS = 40
+
+
+class HeaderEdits(NamedTuple):
+    """What to do to a header block, in this order. Folds are LF and a tab."""
+
+    # A name in lower case, and a number from 1 among the fields of that name. The last comes
+    # first: Postfix renumbers after each removal, and Sendmail does not.
+    removed: Sequence[tuple[bytes, int]] = ()
+    # The new value of the first Subject.
+    subject: str | None = None
+    at_end: Sequence[tuple[str, str]] = ()
+    on_top: Sequence[tuple[str, str]] = ()
+
+
+def header_edits(
+    fields: Mapping[bytes, Sequence[bytes]], verdict: Verdict, policy: Policy
+) -> HeaderEdits:
+    if not verdict.marks_message:
+        return HeaderEdits()
+    inherited = inherited_marks(fields, policy[AuthenticationSettings].header_id)
+    subject, at_end = None, _spam_headers(verdict)
+    on_top = [("Authentication-Results", verdict.authentication)] if verdict.authentication else []
+    if len(inherited) > MOST_INHERITED:  # some stay, so ours must be the first that a reader meets
+        at_end, on_top = [], at_end + on_top
+    if verdict.is_spam and (prefix := policy.actions.subject_prefix.strip()):
+        if b"subject" in fields:
+            subject = _prefixed_subject(fields[b"subject"][0], prefix)
+        else:
+            at_end.insert(0, ("Subject", prefix))
+    return HeaderEdits(inherited[:MOST_INHERITED][::-1], subject, at_end, on_top)
 
 
 def rounded(score: float) -> float:
@@ -18,8 +58,8 @@ def rounded(score: float) -> float:
     return math.floor(score * 10) / 10
 
 
-def spam_headers(verdict: Verdict) -> list[tuple[str, str]]:
-    """SpamAssassin's formats. Folds are LF and a tab, as milters must send them."""
+def _spam_headers(verdict: Verdict) -> list[tuple[str, str]]:
+    """In SpamAssassin's formats."""
     score = rounded(verdict.score)
     tests = ",".join(reason.code for reason in verdict.reasons[:_MOST_TESTS])
     if len(tests) > 60:
@@ -33,7 +73,7 @@ def spam_headers(verdict: Verdict) -> list[tuple[str, str]]:
     return [*flag, ("X-Spam-Status", status), ("X-Spam-Level", stars)]
 
 
-def prefixed_subject(subject: bytes, prefix: str) -> str | None:
+def _prefixed_subject(subject: bytes, prefix: str) -> str | None:
     """None leaves the subject alone: it has the prefix, or pymilter cannot write it back."""
     if header_text(subject).startswith(prefix):
         return None
@@ -41,11 +81,3 @@ def prefixed_subject(subject: bytes, prefix: str) -> str | None:
         return f"{prefix} {subject.lstrip().decode()}".rstrip(" ")
     except UnicodeDecodeError:
         return None
-
-
-def refusal(verdict: Verdict) -> tuple[str, str, str]:
-    if verdict.action == "tempfail":
-        return "451", "4.3.0", "The spam filter could not scan the message; try again later"
-    if verdict.stage == "limit":
-        return "554", "5.6.0", next(r.text for r in verdict.reasons if r.code == "LIMIT")
-    return BLOCKED_REPLY if verdict.stage == "origin" else ("550", "5.7.1", "Rejected as spam")

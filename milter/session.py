@@ -3,35 +3,50 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeAlias, cast
+from typing import Any, Protocol, TypeAlias, cast
 
 import milter
 
-from postsift.daemon.service import Service
 from postsift.engine.mail.addresses import canonical_address
 from postsift.engine.mail.buffer import MessageBuffer
-from postsift.engine.origin.results import header_identifier
-from postsift.engine.origin_check import refusal_at_rcpt
-from postsift.engine.policy.policy import Policy
-from postsift.engine.scan import failure
+from postsift.engine.mail.headers import Raw
+from postsift.engine.scan import failure, refuses_at_rcpt
+from postsift.engine.settings.policy import Policy
 from postsift.engine.verdict import Envelope, Verdict
 from postsift.milter import marks
 
 # The C module does not export the type.
 Context: TypeAlias = "milter.milterContext"
 
-_RESULTS = "authentication-results"
-_WATCHED = frozenset((*marks.SPAM_HEADERS, _RESULTS, "subject"))
+_WATCHED = {name.decode(): name for name in marks.WATCHED}
+_ENDINGS = {"reject": milter.REJECT, "tempfail": milter.TEMPFAIL, "discard": milter.DISCARD}
 _ACTIONS = milter.ADDHDRS | milter.CHGHDRS | milter.QUARANTINE
 _SILENT = (
     milter.P_NR_CONN | milter.P_NR_HELO | milter.P_NR_MAIL | milter.P_NR_HDR | milter.P_NR_BODY
 )
-_ALWAYS = _SILENT | milter.P_NOEOH | milter.P_NOUNKNOWN | milter.P_HDR_LEADSPC
+_ALWAYS = _SILENT | milter.P_NOUNKNOWN | milter.P_HDR_LEADSPC
+# Over TCP, Postfix waits in vain after a message without header fields if their end is not sent.
+# One answered event before the message keeps its packets from stalling.
+_OVER_TCP, _OVER_UNIX = milter.P_NR_EOH, milter.P_NOEOH | milter.P_NODATA
 log = logging.getLogger(__name__)
 
 
+class Filter(Protocol):
+    """What the milter needs of the daemon."""
+
+    # The connections that are in the middle of a message.
+    in_flight: set[object]
+
+    @property
+    def policy(self) -> Policy: ...
+
+    def screen(self, envelope: Envelope, queue_id: str) -> Verdict | None: ...
+
+    def judge(self, envelope: Envelope, raw: Raw, policy: Policy, queue_id: str) -> Verdict: ...
+
+
 class Session:
-    def __init__(self, service: Service, protocol: int) -> None:
+    def __init__(self, service: Filter, protocol: int) -> None:
         self._service = service
         self._protocol = protocol
         # With this option values come, and must go, with the space after the colon.
@@ -45,8 +60,8 @@ class Session:
     def _reset(self) -> None:
         self._sender = self._login = ""
         self._recipients: list[str] = []
-        self._watched: dict[str, list[bytes]] = {}
-        self._spool = MessageBuffer()
+        self._watched: dict[bytes, list[bytes]] = {}
+        self._buffer = MessageBuffer()
         self._in_body = self.is_damaged = False
 
     def _answer(self, silence: int) -> int:
@@ -74,45 +89,46 @@ class Session:
         recipient = address.decode(errors="replace")
         if not self._protocol & milter.P_NR_RCPT:
             envelope = self._envelope((recipient,))
-            if reason := refusal_at_rcpt(envelope, recipient, self._service.live.policy):
-                self._service.report_refused(envelope, reason, _macro(context, "i"))
-                context.setreply(*marks.BLOCKED_REPLY)
-                return milter.REJECT
+            if refusal := self._service.screen(envelope, _macro(context, "i")):
+                return self._apply(context, refusal, self._service.policy)
         self._recipients.append(recipient)
         return self._answer(milter.P_NR_RCPT)
 
     def header(self, context: Context, name: str, value: bytes) -> int:
-        if name.lower() in _WATCHED:
-            self._watched.setdefault(name.lower(), []).append(value)
-        self._spool.add(self._header_format % (name.encode(), value))
+        if watched := _WATCHED.get(name.lower()):
+            self._watched.setdefault(watched, []).append(value)
+        self._buffer.add(self._header_format % (name.encode(), value))
         return self._header_answer
+
+    def end_of_header(self, context: Context) -> int:
+        return self._answer(milter.P_NR_EOH)
 
     def body(self, context: Context, chunk: bytes) -> int:
         if not self._in_body:
             self._in_body = True
-            self._spool.add(b"\r\n")
-        self._spool.add(chunk)
+            self._buffer.add(b"\r\n")
+        self._buffer.add(chunk)
         return self._answer(milter.P_NR_BODY)
 
     def end(self, context: Context) -> int:
-        policy = self._service.live.policy
+        policy = self._service.policy
         try:
             if self.is_damaged:
                 raise RuntimeError("part of the message was not received")
             envelope = self._envelope(tuple(self._recipients))
             queue_id = _macro(context, "i")
-            verdict = self._service.judge(envelope, self._spool.message(), policy, queue_id)
+            verdict = self._service.judge(envelope, self._buffer.message(), policy, queue_id)
             return self._apply(context, verdict, policy)
         except Exception:
             log.exception("a message could not be handled, and on_error applies")
-            accepts = failure("", policy).action == "accept"
+            accepts = failure("", Envelope(), policy).action == "accept"
             return milter.CONTINUE if accepts else milter.TEMPFAIL
         finally:
             self.abort(context)
 
     def abort(self, context: Context) -> int:
         if self in self._service.in_flight:
-            self._spool.close()
+            self._buffer.close()
             self._reset()
             self._service.in_flight.discard(self)
         return milter.CONTINUE
@@ -124,42 +140,29 @@ class Session:
         )
 
     def _apply(self, context: Context, verdict: Verdict, policy: Policy) -> int:
-        if verdict.action in ("reject", "tempfail"):
-            context.setreply(*marks.refusal(verdict))
-            return milter.REJECT if verdict.action == "reject" else milter.TEMPFAIL
-        if not verdict.marks_message:
-            return milter.CONTINUE
-        for name, values in self._watched.items():
-            # From the last copy to the first: Postfix renumbers after each delete, Sendmail not.
-            for index in range(len(values), 0, -1):
-                if name in marks.SPAM_HEADERS or (
-                    name == _RESULTS
-                    and header_identifier(values[index - 1]) == policy.authentication_id
-                ):
-                    context.chgheader(name, index, None)
-        if verdict.is_spam and (prefix := policy.actions.subject_prefix.strip()):
-            self._prefix_subject(context, prefix)
-        for name, value in marks.spam_headers(verdict):
+        if verdict.reply:
+            context.setreply(*verdict.reply)
+        if verdict.action in _ENDINGS:
+            return _ENDINGS[verdict.action]
+        edits = marks.header_edits(self._watched, verdict, policy)
+        for removed, number in edits.removed:
+            context.chgheader(removed.decode(), number, None)
+        if edits.subject:
+            with suppress(milter.error):  # too long for a packet
+                context.chgheader("Subject", 1, self._space + edits.subject)
+        for name, value in edits.at_end:
             context.addheader(name, self._space + value)
-        if verdict.authentication:
-            context.addheader("Authentication-Results", self._space + verdict.authentication, 0)
+        for name, value in reversed(edits.on_top):
+            context.addheader(name, self._space + value, 0)
         if verdict.action == "quarantine":
             context.quarantine(f"postsift: {verdict.score:.1f} points")
         return milter.CONTINUE
 
-    def _prefix_subject(self, context: Context, prefix: str) -> None:
-        if "subject" not in self._watched:
-            context.addheader("Subject", self._space + prefix)
-        elif subject := marks.prefixed_subject(self._watched["subject"][0], prefix):
-            with suppress(milter.error):  # too long for a packet
-                context.chgheader("Subject", 1, self._space + subject)
 
-
-def register(service: Service, over_tcp: bool) -> None:
+def register(service: Filter, over_tcp: bool) -> None:
     def negotiate(context: Context, options: list[int]) -> int:
-        # Over TCP one answered event before the message keeps the MTA's packets from stalling.
-        wanted = _ALWAYS | (0 if over_tcp else milter.P_NODATA)
-        wanted |= 0 if service.live.policy.blocks_anyone else milter.P_NR_RCPT
+        wanted = _ALWAYS | (_OVER_TCP if over_tcp else _OVER_UNIX)
+        wanted |= 0 if refuses_at_rcpt(service.policy) else milter.P_NR_RCPT
         options[:] = options[0] & _ACTIONS, options[1] & wanted, 0, 0
         context.setpriv(Session(service, options[1]))
         return milter.CONTINUE
@@ -176,6 +179,7 @@ def register(service: Service, over_tcp: bool) -> None:
     milter.set_envfrom_callback(_guarded(Session.mail))
     milter.set_envrcpt_callback(_guarded(Session.rcpt))
     milter.set_header_callback(_guarded(Session.header))
+    milter.set_eoh_callback(_guarded(Session.end_of_header))
     milter.set_body_callback(_guarded(Session.body))
     milter.set_eom_callback(_guarded(Session.end))
     milter.set_abort_callback(_guarded(Session.abort))

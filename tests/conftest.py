@@ -7,8 +7,8 @@ from postsift.engine.content.model_files import STARTER, load_model
 from postsift.engine.feedback.feedback import NO_FEEDBACK
 from postsift.engine.policy.load import parse_policy
 from postsift.engine.scan import scan
-from postsift.engine.state import State
-from postsift.engine.store.stores import Stores
+from postsift.engine.state import StateFolder
+from postsift.engine.store.databases import Databases
 from postsift.engine.verdict import Envelope
 from tests.rigs.common import NO_DNS, open_folder, postsift
 from tests.rigs.mail import write_mbox
@@ -72,7 +72,7 @@ def postgres():
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
-def stores(request, tmp_path):
+def databases(request, tmp_path):
     is_shared = request.param == "postgres"
     url = request.getfixturevalue("postgres").new_database() if is_shared else None
-    return Stores(State(tmp_path), url)
+    return Databases(StateFolder(tmp_path), url)

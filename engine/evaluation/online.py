@@ -9,7 +9,7 @@ from postsift.engine.evaluation.trials import Trial, require_both_classes, try_c
 from postsift.engine.feedback.feedback import Feedback
 from postsift.engine.feedback.lesson import correction_of, lesson_of
 from postsift.engine.mail.message import read_head
-from postsift.engine.policy.policy import Policy
+from postsift.engine.settings.policy import Policy
 from postsift.engine.training.examples import Labelled, date_of
 from postsift.engine.training.progress import Track
 from postsift.engine.training.splits import time_order

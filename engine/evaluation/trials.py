@@ -12,8 +12,8 @@ from postsift.engine.content.model import Model
 from postsift.engine.errors import PostsiftError
 from postsift.engine.evaluation import metrics
 from postsift.engine.feedback.feedback import Feedback
-from postsift.engine.policy.policy import Policy
 from postsift.engine.scan import scan
+from postsift.engine.settings.policy import Policy
 from postsift.engine.training.arrays import Indices, Labels, Margins
 from postsift.engine.training.examples import LEAST_OF_A_CLASS, Example, Labelled
 from postsift.engine.training.methods import make_method

@@ -2,12 +2,11 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Set
 
 from postsift.engine.mail.addresses import canonical_address
 from postsift.engine.mail.message import Head
-from postsift.engine.policy.settings import Points
-from postsift.engine.verdict import Envelope, Reason
+from postsift.engine.verdict import Envelope
 
 _MESSAGE_ID = re.compile(rb"<[^<>\s]{8,250}>")
 _REFERENCES = 10
@@ -22,16 +21,13 @@ def contacts_made(envelope: Envelope, head: Head) -> list[int]:
     return list(map(_key, addresses + _MESSAGE_ID.findall(head.first(b"message-id"))))
 
 
-def credit(
-    contacts: Set[int], head: Head, author_is_proven: bool, points: Points
-) -> Iterator[Reason]:
-    if not contacts:
-        return
+def is_reply(contacts: Set[int], head: Head) -> bool:
     ids = _MESSAGE_ID.findall(head.first(b"references") + head.first(b"in-reply-to"))
-    if any(_key(each) in contacts for each in ids[-_REFERENCES:]):
-        yield Reason("REPLY", "it answers a message from one of our users", points.reply)
-    elif author_is_proven and _key(canonical_address(head.author).encode()) in contacts:
-        yield Reason("CORRESPONDENT", "one of our users wrote to this sender", points.correspondent)
+    return any(_key(each) in contacts for each in ids[-_REFERENCES:])
+
+
+def was_written_to(contacts: Set[int], address: str) -> bool:
+    return _key(canonical_address(address).encode(errors="replace")) in contacts
 
 
 def _key(name: bytes) -> int:

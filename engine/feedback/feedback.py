@@ -1,20 +1,20 @@
-"""The corrections and contacts in force, and what they make of one recipient's score."""
+"""The corrections and contacts in force, and whose corrections hold for whom."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from postsift.engine.feedback.index import Index, Resemblance
 from postsift.engine.feedback.lesson import Correction
-from postsift.engine.verdict import Reason
-
-# How far past the threshold, or below it, a near-duplicate of a corrected message is put.
-_PAST, _BELOW = 2.5, 5.0
-DECISIVE = ("LEARNED_SPAM", "LEARNED_HAM")
+from postsift.engine.origin.lists import without_tag
 
 
 @dataclass(frozen=True)
 class Feedback:
-    """Depends only on which corrections are in force, so forgetting one restores every score."""
+    """The corrections and contacts in force.
+
+    Nothing else goes into it, so forgetting a correction restores every score.
+    """
 
     corrections: dict[tuple[str, str], Correction] = field(default_factory=dict)
     index: Index = field(default_factory=Index)
@@ -31,21 +31,32 @@ class Feedback:
 NO_FEEDBACK = Feedback()
 
 
+class Quorum(NamedTuple):
+    """How many people must agree, and how to tell that two corrections are by one person."""
+
+    people: int
+    delimiters: str = "+"
+
+    def person(self, correction: Correction) -> str:
+        """The mailbox name alone, since one person often has it at several domains."""
+        return without_tag((correction.voter or correction.user).partition("@")[0], self.delimiters)
+
+
 def in_force(
-    alike: list[Resemblance], user_names: Collection[str], quorum: int
+    alike: list[Resemblance], user_names: Collection[str], quorum: Quorum
 ) -> list[Resemblance]:
     """What holds for this user: their own corrections, the admin's, and those that others share."""
     found = [
         each for each in alike if not each.correction.user or each.correction.user in user_names
     ]
     for label in (True, False):
-        by_user: dict[str, Resemblance] = {}
+        by_person: dict[str, Resemblance] = {}
         for each in sorted(alike, key=lambda each: (each.is_duplicate, each.strength)):
             if each.correction.user and each.correction.is_spam == label:
-                by_user[each.correction.user] = each
-        agreed = sorted(by_user.values(), key=lambda each: (each.is_duplicate, each.strength))
+                by_person[quorum.person(each.correction)] = each
+        agreed = sorted(by_person.values(), key=lambda each: (each.is_duplicate, each.strength))
         # The least alike of the best few: each of them resembles the message at least that much.
-        found += agreed[-quorum:][:1] if len(agreed) >= quorum else []
+        found += agreed[-quorum.people :][:1] if len(agreed) >= quorum.people else []
     return found
 
 
@@ -58,31 +69,3 @@ def decisive(holding: list[Resemblance], user_names: Collection[str]) -> Correct
 
     duplicates = [each for each in holding if each.is_duplicate]
     return max(duplicates, key=rank).correction if duplicates else None
-
-
-def adjustment(
-    holding: list[Resemblance],
-    user_names: Collection[str],
-    score: float,
-    required: float,
-    most: float,
-) -> Reason | None:
-    if correction := decisive(holding, user_names):
-        who = "the recipient" if correction.user in user_names else "several users"
-        text = (
-            f"{who if correction.user else 'the admin'} called this message, or a near-duplicate,"
-        )
-        if correction.is_spam:
-            return Reason("LEARNED_SPAM", f"{text} spam", max(required + _PAST - score, 0.0))
-        return Reason("LEARNED_HAM", f"{text} ham", min(required - _BELOW - score, 0.0))
-    # The strongest, not the sum: many weak likenesses must not add up.
-    spam, ham = (
-        max((each.strength for each in holding if each.correction.is_spam == label), default=0.0)
-        for label in (True, False)
-    )
-    if spam == ham:
-        return None
-    label = "spam" if spam > ham else "ham"
-    return Reason(
-        f"LIKE_{label.upper()}", f"it resembles mail that was called {label}", most * (spam - ham)
-    )

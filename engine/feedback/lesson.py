@@ -34,8 +34,8 @@ class Lesson(msgspec.Struct, frozen=True):
     @property
     def digest(self) -> str:
         """The same at the milter and in a mailbox."""
-        read = self.extract
-        parts = (read.subject, read.text.replace("\0", " "), read.headers, *self.reach)
+        extract = self.extract
+        parts = (extract.subject, extract.text.replace("\0", " "), extract.headers, *self.reach)
         return hashlib.sha256(" ".join(parts).encode(errors="replace")).hexdigest()[:32]
 
 
@@ -58,12 +58,14 @@ class Correction(msgspec.Struct, frozen=True):
     is_spam: bool | None
     time: float
     sketch: Sketch | None = None
+    # The account that gave it, if that may not speak for others. It then counts in place of `user`.
+    voter: str = ""
 
 
-def lesson_of(message: Message, read: Extract) -> Lesson:
+def lesson_of(message: Message, extracted: Extract) -> Lesson:
     # Mail clients turn an address in the text into a link too.
     hosts = {link.host or domain_of(link.target.partition("?")[0]) for link in message.links}
-    hosts.update(link.host for link in links_in_text(read.text))
+    hosts.update(link.host for link in links_in_text(extracted.text))
     if reply_to := message.head.first(b"reply-to"):
         hosts.update(map(domain_of, split_mailboxes(reply_to)[1]))
     reach = {organisation(host) for host in hosts if host}
@@ -71,7 +73,7 @@ def lesson_of(message: Message, read: Extract) -> Lesson:
     kept = sorted(reach)
     if len(kept) > _REACH_KEPT:  # one name for all the rest, so that padding hides none
         kept[_REACH_KEPT:] = [hashlib.sha256(" ".join(kept).encode()).hexdigest()]
-    return Lesson(read, canonical_address(message.head.author), tuple(kept))
+    return Lesson(extracted, canonical_address(message.head.author), tuple(kept))
 
 
 def read_lesson(raw: Raw, subject_tag: str) -> Lesson:
@@ -80,7 +82,7 @@ def read_lesson(raw: Raw, subject_tag: str) -> Lesson:
 
 
 def correction_of(
-    lesson: Lesson, user: str, is_spam: bool | None, time: float, model: Model
+    lesson: Lesson, user: str, is_spam: bool | None, time: float, model: Model, voter: str = ""
 ) -> Correction:
     found = features(lesson.extract)
     hashes = phrases(lesson.extract, found)
@@ -90,17 +92,17 @@ def correction_of(
         sample, len(hashes), words, lesson.author, lesson.reach, model.score(found).points
     )
     kept = None if is_spam is None else sketch
-    return Correction(lesson.digest, user, is_spam, time, kept)
+    return Correction(lesson.digest, user, is_spam, time, kept, voter)
 
 
-def is_unspaced(read: Extract, found: Features) -> bool:
-    return len(found.sequence) > _UNSPACED * (len(read.text) + len(read.subject))
+def is_unspaced(extract: Extract, found: Features) -> bool:
+    return len(found.sequence) > _UNSPACED * (len(extract.text) + len(extract.subject))
 
 
-def phrases(read: Extract, found: Features) -> Buckets:
+def phrases(extract: Extract, found: Features) -> Buckets:
     """Sorted hashes of each two words in a row, or of each six letters of CJK or Thai."""
     words = found.sequence
-    length = 6 if is_unspaced(read, found) else 2
+    length = 6 if is_unspaced(extract, found) else 2
     hashes = words[: max(len(words) - length + 1, 0)]
     for offset in range(1, length):
         hashes = (hashes * np.uint32(1000003) + words[offset : offset + len(hashes)]) * np.uint32(

@@ -6,7 +6,14 @@ from typing import Literal, NamedTuple
 
 from postsift.engine.origin.lists import EntryList, Key, best_match
 from postsift.engine.origin.networks import Network
-from postsift.engine.verdict import Proof, Reason
+from postsift.engine.reasons import Reason, register
+from postsift.engine.verdict import Proof
+
+ALLOWED = register("ALLOWED", "An allow entry counts. The score is -100.", "lists")
+BLOCKED = register("BLOCKED", "A block entry counts. The score is 100.", "lists")
+ALLOW_UNPROVEN = register(
+    "ALLOW_UNPROVEN", "An allow entry matches a sender that is not authenticated.", "lists"
+)
 
 
 class Identity(NamedTuple):
@@ -32,6 +39,11 @@ class Standing(NamedTuple):
     reasons: tuple[Reason, ...] = ()
     # An allow entry matched, and only a DNS failure kept it from counting.
     in_doubt: bool = False
+    # The lists that decided.
+    scope: Lists | None = None
+
+
+UNKNOWN = Standing("unknown")
 
 
 def standing(scopes: Sequence[Lists], identities: Sequence[Identity]) -> Standing:
@@ -48,17 +60,17 @@ def standing(scopes: Sequence[Lists], identities: Sequence[Identity]) -> Standin
                     continue
                 text = f"{role} {who} matches allow entry {allow}"
                 if not verify or proof == "proven" or isinstance(who, Network):
-                    allowed, block = allowed or Reason("ALLOWED", text), None
+                    allowed, block = allowed or ALLOWED.because(text), None
                     break
                 in_doubt |= proof == "dns-failed"
                 cause = "DNS failed" if proof == "dns-failed" else "neither SPF nor DKIM proves it"
-                notes.append(Reason("ALLOW_UNPROVEN", f"{text}, but is not authenticated: {cause}"))
+                notes.append(ALLOW_UNPROVEN.because(f"{text}, but is not authenticated: {cause}"))
             if block and not blocked:
-                blocked = Reason("BLOCKED", f"{role} {who} matches block entry {block}")
+                blocked = BLOCKED.because(f"{role} {who} matches block entry {block}")
         if blocked:
-            return Standing("spammer", (blocked, *notes), in_doubt)
+            return Standing("spammer", (blocked, *notes), in_doubt, lists)
         if allowed:
-            return Standing("trusted", (allowed,))
+            return Standing("trusted", (allowed,), scope=lists)
     return Standing("unknown", tuple(notes), in_doubt)
 
 

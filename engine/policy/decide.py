@@ -1,92 +1,69 @@
-"""From what is known of a message to the one action that it gets, whoever its recipients are."""
+"""From what the checks found to each recipient's verdict, and to that of the copy they share."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from typing import get_args
 
-from postsift.engine.feedback import feedback
-from postsift.engine.feedback.index import Resemblance
-from postsift.engine.origin.standing import Standing
-from postsift.engine.policy.policy import Policy, RecipientPolicy
-from postsift.engine.policy.settings import OFF, Thresholds
-from postsift.engine.verdict import Action, Reason, Stage, Verdict
+from postsift.engine.checks.corrections import DECISIVE
+from postsift.engine.checks.lists import BLOCKED_REPLY
+from postsift.engine.context import Context, Recipient
+from postsift.engine.reasons import Reason, register
+from postsift.engine.settings.policy import LISTED_POINTS
+from postsift.engine.settings.sections import Thresholds
+from postsift.engine.verdict import Action, RecipientVerdict, Reply, Stage, Verdict
 
-LISTED_POINTS = 100.0
-_HARSHNESS: tuple[Action, ...] = ("accept", "tag", "quarantine", "reject")
-
-
-@dataclass(slots=True)
-class Finding:
-    """What is known of a message before each recipient's settings are applied."""
-
-    stage: Stage
-    reasons: list[Reason]
-    # What a rule or a limit says, whatever the score.
-    action: Action | None = None
-    # Credit that the message may have missed because DNS failed.
-    doubt: float = 0.0
-    alike: list[Resemblance] = field(default_factory=list)
+ONLY_TAGGED = register(
+    "ONLY_TAGGED", "It is tagged where it would have been held or refused, and why.", "verdict"
+)
+SHARED_COPY = register(
+    "SHARED_COPY", "Its recipients' verdicts differ, and they share one copy.", "verdict"
+)
+_HARSHNESS = {action: rank for rank, action in enumerate(get_args(Action))}
+_USUAL_REPLIES: dict[Action, Reply] = {
+    "reject": Reply("550", "5.7.1", "Rejected as spam"),
+    "tempfail": Reply("451", "4.7.1", "Try again later"),
+}
+_NAMED_RECIPIENTS = 5
 
 
-def needs_content(standings: Sequence[Standing]) -> bool:
-    return any(standing.kind == "unknown" for standing in standings)
+def decide(context: Context) -> Verdict:
+    own = [_verdict_for(each, each.adjustment, context) for each in context.recipients]
+    shared = own[0] if len(own) == 1 else _shared_verdict(own, context)
+    return Verdict(*shared[1:], tuple(each for each in own if each.address))
 
 
-def decide(
-    recipients: Sequence[RecipientPolicy],
-    standings: Sequence[Standing],
-    finding: Finding | None,
-    policy: Policy,
-    is_relayed: bool,
-) -> Verdict:
-    """`finding` is None when the lists have decided for every recipient."""
-    reasons = [reason for standing in standings for reason in standing.reasons]
-    if finding:
-        score = sum([reason.points for reason in finding.reasons], 0.0)
+def _verdict_for(
+    recipient: Recipient, adjustment: Reason | None, context: Context
+) -> RecipientVerdict:
+    address, required, standing = recipient.address, recipient.policy.required, recipient.standing
+    action: Action
+    if refusal := recipient.refusal:
+        action, score = ("reject", LISTED_POINTS) if refusal.reply.code >= "5" else ("tempfail", 0)
+        return RecipientVerdict(
+            address, action, score, "origin", (refusal.reason,), required, refusal.reply
+        )
+    reasons, reply = list(standing.reasons), None
+    stage: Stage = "origin"
+    if standing.kind == "trusted":
+        action, score = "accept", -LISTED_POINTS
+    elif standing.kind == "spammer":
+        action, score, reply = "reject", LISTED_POINTS, BLOCKED_REPLY
     else:
-        finding = Finding("origin", [])
-        score = LISTED_POINTS if any(s.kind == "spammer" for s in standings) else -LISTED_POINTS
-    reasons += finding.reasons
-    actions, adjustments = [], []
-    for recipient, standing in zip(recipients, standings, strict=True):
-        action: Action = "accept" if standing.kind == "trusted" else "reject"
-        if standing.kind == "unknown":
-            learnt = _learnt(recipient, finding, score, policy)
-            adjustments.append(learnt)
-            moved = learnt.points if learnt else 0.0
+        reasons += context.reasons
+        score, stage = context.score, context.stage
+        if ruling := recipient.ruling or context.ruling:
+            action, stage, reply = ruling
+        else:
+            moved = adjustment.points if adjustment else 0.0
+            score += moved
             # Feedback can get mail tagged, but never held or refused.
-            doubt = finding.doubt + max(moved, 0.0)
-            action = finding.action or _action_for(score + moved, recipient.thresholds, doubt)
-        if action != _at_worst_tag(action) and (
-            cause := _mercy(action, recipient, standing, is_relayed)
-        ):
-            reasons.append(Reason("ONLY_TAGGED", f"tagged instead of {action}: {cause}"))
-            action = "tag"
-        actions.append(action)
-    stage = finding.stage
-    # One score must do for all: that of the recipient who likes the message least.
-    if shown := max(adjustments, key=lambda each: each.points if each else 0.0, default=None):
-        reasons.append(shown)
-        score += shown.points
-        stage = "feedback" if shown.code in feedback.DECISIVE else stage
-    required = min(_required(recipient.thresholds) for recipient in recipients)
-    return Verdict(_combine(actions), score, stage, tuple(dict.fromkeys(reasons)), required)
-
-
-def _learnt(
-    recipient: RecipientPolicy, finding: Finding, score: float, policy: Policy
-) -> Reason | None:
-    if not finding.alike or finding.action:
-        return None
-    holding = feedback.in_force(finding.alike, recipient.user_names, policy.feedback.quorum)
-    required = _required(recipient.thresholds)
-    return feedback.adjustment(
-        holding, recipient.user_names, score, required, policy.points.similar
-    )
-
-
-def _required(thresholds: Thresholds) -> float:
-    lowest = min(thresholds.tag, thresholds.quarantine, thresholds.reject)
-    return lowest if lowest < OFF else LISTED_POINTS
+            action = _action_for(score, recipient.policy.thresholds, context.doubt + max(moved, 0))
+            if adjustment:
+                reasons.append(adjustment)
+                stage = "feedback" if adjustment.code in DECISIVE else stage
+    if cause := _why_only_tagged(action, recipient, context):
+        reasons.append(ONLY_TAGGED.because(f"tagged instead of {action}: {cause}"))
+        action = "tag"
+    reply = reply or _USUAL_REPLIES[action] if action in _USUAL_REPLIES else None
+    return RecipientVerdict(address, action, score, stage, tuple(reasons), required, reply)
 
 
 def _action_for(score: float, thresholds: Thresholds, doubt: float) -> Action:
@@ -95,28 +72,50 @@ def _action_for(score: float, thresholds: Thresholds, doubt: float) -> Action:
         return "reject"
     if score - doubt >= thresholds.quarantine:
         return "quarantine"
-    return (
-        "tag"
-        if score >= min(thresholds.tag, thresholds.quarantine, thresholds.reject)
-        else "accept"
-    )
+    lowest = min(thresholds.tag, thresholds.quarantine, thresholds.reject)
+    return "tag" if score >= lowest else "accept"
 
 
-def _mercy(action: Action, recipient: RecipientPolicy, standing: Standing, is_relayed: bool) -> str:
-    if recipient.is_complaints_desk:
+def _why_only_tagged(action: Action, recipient: Recipient, context: Context) -> str:
+    if action in ("accept", "tag", "tempfail"):
+        return ""
+    if recipient.policy.is_complaints_desk:
         return "postmaster@ and abuse@ must stay reachable"
-    if standing.in_doubt:
+    if recipient.standing.in_doubt:
         return "DNS failed for an allowed sender"
-    return (
-        "a trusted relay would have to send a bounce" if is_relayed and action == "reject" else ""
-    )
+    if context.faults:
+        return "a check failed that might have spoken for it"
+    if context.sender.is_relayed and action == "reject":
+        return "a trusted relay would have to send a bounce"
+    return ""
 
 
-def _at_worst_tag(action: Action) -> Action:
-    return "accept" if action == "accept" else "tag"
+def _shared_verdict(own: list[RecipientVerdict], context: Context) -> RecipientVerdict:
+    """The verdict that must do for all who were not refused at RCPT.
+
+    It is the mildest of theirs if all object. Otherwise the copy is at worst tagged, and never
+    because of one recipient's own lists or corrections.
+    """
+    pairs = list(zip(context.recipients, own, strict=True))
+    sharing = [pair for pair in pairs if not pair[0].refusal] or pairs
+    if len(sharing) == 1 or all(verdict.action != "accept" for _, verdict in sharing):
+        shared = min((verdict for _, verdict in sharing), key=_severity)
+    else:
+        impersonal = [
+            min(verdict, _verdict_for(recipient, recipient.site_adjustment, context), key=_severity)
+            for recipient, verdict in sharing
+            if recipient.standing.kind != "spammer"
+            or recipient.standing.scope is context.policy.lists
+        ]
+        shared = max(impersonal, key=_severity)
+        if shared.action != "accept":
+            action: Action = "accept" if shared.action == "tempfail" else "tag"
+            shared = shared._replace(action=action, reply=None)
+    if others := [f"{v.address}: {v.action}" for _, v in sharing if v.action != shared.action]:
+        text = f"it is one copy for all; alone, {', '.join(sorted(others)[:_NAMED_RECIPIENTS])}"
+        shared = shared._replace(reasons=(*shared.reasons, SHARED_COPY.because(text)))
+    return shared
 
 
-def _combine(actions: Iterable[Action]) -> Action:
-    """Mail is held or refused only if every recipient says so, and tagged if any objects."""
-    ranked = sorted(actions, key=_HARSHNESS.index)
-    return _at_worst_tag(ranked[-1]) if ranked[0] == "accept" else ranked[0]
+def _severity(verdict: RecipientVerdict) -> tuple[int, float, float]:
+    return _HARSHNESS[verdict.action], verdict.score, -verdict.required

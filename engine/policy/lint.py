@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from postsift.engine.checks.authentication import AuthenticationSettings
 from postsift.engine.origin.lists import EntryList, Key, best_match
 from postsift.engine.origin.networks import Network
 from postsift.engine.origin.standing import Lists
-from postsift.engine.policy.policy import Policy
 from postsift.engine.policy.reach import overreach, own_entries
-from postsift.engine.policy.settings import OFF
+from postsift.engine.settings.fields import OFF
+from postsift.engine.settings.policy import Policy
 
 _WARNINGS = 50
 
@@ -60,6 +61,8 @@ def _why_dead(policy: Policy, lists: Lists, name: str, key: Key) -> str:
             covering = best_match(getattr(policy, setting), key)
             if covering and covering.precision <= key.prefix:
                 return f"it lies within origin.{setting}"
-    elif name == "allow" and not (policy.dns.enabled or policy.authentication.trusted_verifier):
+    elif name == "allow" and not (
+        policy.dns.enabled or policy[AuthenticationSettings].trusted_verifier
+    ):
         return "no sender is authenticated while dns.enabled is false; see allow_unverified"
     return ""

@@ -7,18 +7,31 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from postsift.engine.checks.authentication import AuthenticationSettings
+from postsift.engine.checks.corrections import FeedbackSettings
+from postsift.engine.checks.rules import Rule, Rules
 from postsift.engine.errors import PostsiftError
 from postsift.engine.files import Verbatim, with_plain_line_ends
 from postsift.engine.origin.lists import EntryList, parse_entry
 from postsift.engine.origin.standing import Lists
 from postsift.engine.policy.lines import LineFinder, stray_bytes
 from postsift.engine.policy.list_files import read_list_file
-from postsift.engine.policy.policy import Override, Policy
-from postsift.engine.policy.settings import SECTIONS, ListSettings, Recipient, Rule, Thresholds
+from postsift.engine.settings.dns import Dns
+from postsift.engine.settings.fields import POINTS, SECTIONS, Setting, settings_of
+from postsift.engine.settings.policy import Override, Policy
+from postsift.engine.settings.sections import (
+    Actions,
+    History,
+    ListSettings,
+    Origin,
+    RecipientSettings,
+    Thresholds,
+)
 
 SYSTEM_POLICY = Path("/etc/postsift/policy.toml")
-_TABLES = [*SECTIONS, "recipients", "rules"]
-_OWNERS = {f.name: name for name, section in reversed(SECTIONS.items()) for f in fields(section)}
+_KEYS = {name: settings_of(section) for name, section in SECTIONS.items()} | {"points": POINTS}
+_TABLES = sorted([*_KEYS, "recipients", "rules"])
+_OWNERS = {key: name for name, keys in reversed(_KEYS.items()) for key in keys}
 
 
 class PolicyError(PostsiftError):
@@ -57,23 +70,27 @@ class _Loader:
 
     def load(self, document: dict[str, Any]) -> Policy:
         tables = self._known(document, _TABLES)
-        sections = {
-            name: section(**self._table(tables.get(name, {}), section, name))
-            for name, section in SECTIONS.items()
+        given = {
+            name: self._table(tables.get(name, {}), keys, name) for name, keys in _KEYS.items()
         }
-        origin = sections["origin"]
+        sections = {section: section(**given[name]) for name, section in SECTIONS.items()}
+        sections[Rules] = self._rules(tables.get("rules", []))
+        origin, tell_networks = sections.pop(Origin), sections[FeedbackSettings].tell_networks
         policy = Policy(
-            **sections,
-            rules=self._rules(tables.get("rules", [])),
+            sections.pop(Actions),
+            origin,
+            sections.pop(Dns),
+            sections.pop(History),
+            {section: found for section, found in sections.items() if found != section()},
+            {key: worth for key, worth in given["points"].items() if worth != POINTS[key].default},
             lists=self._lists(origin, "origin"),
             overrides=self._overrides(tables.get("recipients", {})),
             skip_networks=self._entries(origin.skip_networks, "origin", "skip_networks"),
             trusted_relays=self._entries(origin.trusted_relays, "origin", "trusted_relays"),
-            tell_networks=self._entries(
-                sections["feedback"].tell_networks, "feedback", "tell_networks"
-            ),
+            tell_networks=self._entries(tell_networks, "feedback", "tell_networks"),
         )
-        if policy.authentication.trusted_verifier == policy.authentication_id:
+        authentication = policy[AuthenticationSettings]
+        if authentication.trusted_verifier == authentication.header_id:
             self._mistake(
                 "must differ from postsift's own id", "authentication", "trusted_verifier"
             )
@@ -107,11 +124,10 @@ class _Loader:
                 self._mistake(f"unknown key; {hint}Allowed: {', '.join(names)}", *where, key)
         return known
 
-    def _table(self, table: Any, section: type, *where: str) -> dict[str, Any]:
-        kinds = {field.name: field.metadata["kind"] for field in fields(section)}
+    def _table(self, table: Any, keys: dict[str, Setting], *where: str) -> dict[str, Any]:
         converted = {}
-        for key, value in self._known(table, list(kinds), *where).items():
-            kind, good = kinds[key], []
+        for key, value in self._known(table, list(keys), *where).items():
+            kind, good = keys[key].kind, []
             if kind.is_list and not isinstance(value, list):
                 self._mistake(f"must be {kind.allowed}", *where, key, value=value)
                 continue
@@ -165,20 +181,20 @@ class _Loader:
                 form = "must be an address, a domain or *.domain, in quotes and given once"
                 self._mistake(form, "recipients", name)
                 continue
-            given = self._table(table, Recipient, "recipients", name)
+            given = self._table(table, settings_of(RecipientSettings), "recipients", name)
             thresholds = {f.name: given[f.name] for f in fields(Thresholds) if f.name in given}
-            lists = self._lists(Recipient(**given), "recipients", name)
+            lists = self._lists(RecipientSettings(**given), "recipients", name)
             overrides[key] = Override(thresholds, lists)
         return overrides
 
-    def _rules(self, tables: Any) -> tuple[Rule, ...]:
+    def _rules(self, tables: Any) -> Rules:
         if not isinstance(tables, list):
             self._mistake("each rule starts with [[rules]], in double brackets", "rules")
-            return ()
+            return Rules()
         rules = []
         for number, table in enumerate(tables, 1):
             before = len(self.mistakes)
-            given = self._table(table, Rule, "rules", str(number))
+            given = self._table(table, settings_of(Rule), "rules", str(number))
             effects = given.keys() & {"points", "action"}
             complete = (
                 "name" in given
@@ -192,4 +208,4 @@ class _Loader:
                     "pattern, and points or an action"
                 )
             rules.append(Rule(**given))
-        return tuple(rules)
+        return Rules(rules)

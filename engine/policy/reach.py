@@ -4,7 +4,7 @@ from postsift.engine.lists import domains
 from postsift.engine.mail.addresses import organisation
 from postsift.engine.origin.lists import Key, keys_for
 from postsift.engine.origin.networks import Network, is_loopback, is_public
-from postsift.engine.policy.policy import Policy
+from postsift.engine.settings.policy import Policy
 
 # The shortest IPv4 and IPv6 prefixes that pass. Public block lists hold wide networks.
 _WIDEST_BLOCKED, _WIDEST_TRUSTED = (9, 17), (16, 32)

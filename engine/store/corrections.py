@@ -1,4 +1,4 @@
-"""Stores corrections and contacts, each under a change number by which readers catch up."""
+"""Databases corrections and contacts, each under a change number by which readers catch up."""
 
 import time
 from collections.abc import Iterable, Iterator

@@ -4,13 +4,13 @@ import time
 from collections.abc import Callable
 from itertools import islice
 
-from postsift.engine.policy.settings import History
+from postsift.engine.settings.sections import History
 from postsift.engine.store import history
 from postsift.engine.store.corrections import Cursor, copy_changes
 from postsift.engine.store.database import Database, StoreError
+from postsift.engine.store.databases import Databases
 from postsift.engine.store.keeper import PRUNE_EVERY, Retrying, prune_all
 from postsift.engine.store.models import Models
-from postsift.engine.store.stores import Stores
 
 # A backlog goes in portions, so that corrections do not wait behind it.
 _PAGES_A_ROUND = 5
@@ -18,10 +18,10 @@ _REFUSED_MODEL_SECONDS = 30.0
 
 
 class Courier:
-    def __init__(self, stores: Stores, limits: Callable[[], History]) -> None:
-        self._stores = stores
+    def __init__(self, databases: Databases, limits: Callable[[], History]) -> None:
+        self._databases = databases
         self._limits = limits
-        self._shared = Retrying("the shared database", stores.site)
+        self._shared = Retrying("the shared database", databases.site)
         self._pulled: Cursor = ("", 0)
         self._pushed: Cursor = ("", 0)
         self._pruned = 0.0
@@ -32,7 +32,7 @@ class Courier:
 
     def _exchange(self, shared: Database) -> None:
         try:
-            with self._stores.local() as local:
+            with self._databases.local() as local:
                 self._pulled = copy_changes(shared, local, self._pulled)
                 self._pushed = copy_changes(local, shared, self._pushed)
                 for records in islice(history.pages(local, history.Search()), _PAGES_A_ROUND):
@@ -45,7 +45,7 @@ class Courier:
         if time.monotonic() > self._pruned + PRUNE_EVERY:
             self._pruned = time.monotonic()
             prune_all(shared, self._limits())
-        self._follow(Models(self._stores.state, shared))
+        self._follow(Models(self._databases.state, shared))
 
     def _follow(self, models: Models) -> None:
         names = models.in_order_of_use()

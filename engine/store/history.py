@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import msgspec
 from msgspec.structs import replace
 
-from postsift.engine.policy.settings import History
+from postsift.engine.settings.sections import History
 from postsift.engine.store.database import Database, Row
-from postsift.engine.store.records import Details, Kept, Record, first_id_at
+from postsift.engine.store.entries import Details, HistoryEntry, StoredText, first_id_at
 
-_COLUMNS = ", ".join(f"h.{name}" for name in Record._fields[:13])
+_COLUMNS = ", ".join(f"h.{name}" for name in HistoryEntry._fields[:13])
 _SAME_ROW = "e.id = h.id AND e.host = h.host"
 _IDS_A_MINUTE = first_id_at(60) - first_id_at(0)
 # What a row takes beyond its text: its indexes, and pages that are not full.
@@ -21,7 +21,7 @@ _WIPED = -1
 _PAGE = 2000
 _PRUNED_MINUTES = 10
 _encode = msgspec.json.Encoder().encode
-_details, _kept = msgspec.json.Decoder(Details).decode, msgspec.json.Decoder(Kept).decode
+_details, _kept = msgspec.json.Decoder(Details).decode, msgspec.json.Decoder(StoredText).decode
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Search:
         return " AND ".join(clauses), values
 
 
-def add_records(database: Database, records: Sequence[Record]) -> None:
+def add_records(database: Database, records: Sequence[HistoryEntry]) -> None:
     """Within a transaction. A record that is there already is left as it is."""
     rows, extracts = _rows(records)
     database.for_each(
@@ -69,7 +69,7 @@ def add_records(database: Database, records: Sequence[Record]) -> None:
     _count_sizes(database, rows, extracts, 1)
 
 
-def copy_records(database: Database, records: Sequence[Record]) -> None:
+def copy_records(database: Database, records: Sequence[HistoryEntry]) -> None:
     """For records in order of id, some of which an interrupted copy may have brought already."""
     with database.transaction():
         span = records[0].id, records[-1].id
@@ -77,7 +77,7 @@ def copy_records(database: Database, records: Sequence[Record]) -> None:
         add_records(database, [record for record in records if record[:2] not in known])
 
 
-def remove_records(database: Database, records: Sequence[Record]) -> None:
+def remove_records(database: Database, records: Sequence[HistoryEntry]) -> None:
     with database.transaction():
         for table in ("history", "extracts"):
             database.for_each(
@@ -86,7 +86,7 @@ def remove_records(database: Database, records: Sequence[Record]) -> None:
         _count_sizes(database, *_rows(records), -1)
 
 
-def latest(database: Database, search: Search, most: int) -> list[Record]:
+def latest(database: Database, search: Search, most: int) -> list[HistoryEntry]:
     """The newest first, without their extracts."""
     where, values = search.where()
     # With an order asked for, SQLite would pass over the index of queue ids.
@@ -95,7 +95,7 @@ def latest(database: Database, search: Search, most: int) -> list[Record]:
     return list(map(_record, database.query(statement, *values, most)))
 
 
-def pages(database: Database, search: Search) -> Iterator[list[Record]]:
+def pages(database: Database, search: Search) -> Iterator[list[HistoryEntry]]:
     """The oldest first, with their extracts."""
     where, values = search.where()
     after: Row = (-(2**63), "")
@@ -178,25 +178,25 @@ def _count_sizes(database: Database, rows: list[Row], extracts: list[Row], sign:
     )
 
 
-def _rows(records: Sequence[Record]) -> tuple[list[Row], list[Row]]:
+def _rows(records: Sequence[HistoryEntry]) -> tuple[list[Row], list[Row]]:
     rows, extracts = [], []
     for record in records:
         # PostgreSQL's text cannot hold NUL.
         texts = (*record[6:9], "\n".join(record.recipients), *record[10:12])
         cleaned = [text.replace("\0", " ") for text in texts]
         rows.append((*record[:6], *cleaned, _encode(record.details).decode()))
-        if kept := record.kept:
+        if kept := record.text:
             read = kept.lesson.extract
             rest = replace(kept, lesson=replace(kept.lesson, extract=replace(read, text="")))
             extracts.append((*record[:2], read.text.replace("\0", " "), _encode(rest).decode()))
     return rows, extracts
 
 
-def _record(row: Row) -> Record:
+def _record(row: Row) -> HistoryEntry:
     kept = None
     if row[13:] and row[14]:
         rest = _kept(row[14])
         read = replace(rest.lesson.extract, text=row[13])
         kept = replace(rest, lesson=replace(rest.lesson, extract=read))
     recipients = tuple(filter(None, row[9].split("\n")))
-    return Record._make((*row[:9], recipients, *row[10:12], _details(row[12]), kept, ()))
+    return HistoryEntry._make((*row[:9], recipients, *row[10:12], _details(row[12]), kept, ()))

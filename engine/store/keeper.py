@@ -7,11 +7,11 @@ from collections import deque
 from collections.abc import Callable
 
 from postsift.engine.feedback.feedback import Feedback
-from postsift.engine.policy.settings import History
+from postsift.engine.settings.sections import History
 from postsift.engine.store import corrections, history
 from postsift.engine.store.database import Database
-from postsift.engine.store.records import Record
-from postsift.engine.store.stores import Stores
+from postsift.engine.store.databases import Databases
+from postsift.engine.store.entries import HistoryEntry
 
 WAITING_RECORDS = 10_000
 PRUNE_EVERY = 30.0
@@ -54,9 +54,9 @@ class Retrying:
 
 
 class FeedbackReader:
-    def __init__(self, stores: Stores) -> None:
+    def __init__(self, databases: Databases) -> None:
         self.feedback = Feedback()
-        self._link = Retrying("reading corrections", lambda: stores.local_if_any(patience=0.2))
+        self._link = Retrying("reading corrections", lambda: databases.local_if_any(patience=0.2))
 
     def refresh(self) -> None:
         self._link.run(self._catch_up)
@@ -70,15 +70,15 @@ class FeedbackReader:
 
 
 class HistoryWriter:
-    def __init__(self, stores: Stores, limits: Callable[[], History]) -> None:
-        self._stores = stores
+    def __init__(self, databases: Databases, limits: Callable[[], History]) -> None:
+        self._databases = databases
         self._limits = limits
-        self._waiting: deque[Record] = deque()
+        self._waiting: deque[HistoryEntry] = deque()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="history", daemon=True)
         self._thread.start()
 
-    def add(self, record: Record) -> None:
+    def add(self, record: HistoryEntry) -> None:
         if len(self._waiting) < WAITING_RECORDS:
             self._waiting.append(record)
 
@@ -96,13 +96,13 @@ class HistoryWriter:
                 link.run(self._write)
             limits = self._limits()
             is_due = limits != pruned_under or time.monotonic() > pruned + PRUNE_EVERY
-            if is_due and self._stores.local_path.exists():
+            if is_due and self._databases.local_path.exists():
                 pruned, pruned_under = time.monotonic(), limits
                 link.run(lambda database: prune_all(database, self._limits()))
         link.close()
 
     def _connect(self) -> Database:
-        database = self._stores.local(patience=2)
+        database = self._databases.local(patience=2)
         # A power cut may cost the last verdicts, but never the database.
         database.query("PRAGMA synchronous = NORMAL")
         return database

@@ -15,7 +15,7 @@ from postsift.engine.content.model_files import (
 )
 from postsift.engine.errors import PostsiftError
 from postsift.engine.files import write_atomically
-from postsift.engine.state import State, is_model_name
+from postsift.engine.state import StateFolder, is_model_name
 from postsift.engine.store.database import Database
 from postsift.engine.store.schema import set_setting, setting
 
@@ -24,7 +24,7 @@ _KEPT = 10
 
 
 class Models:
-    def __init__(self, state: State, shared: Database | None) -> None:
+    def __init__(self, state: StateFolder, shared: Database | None) -> None:
         self._state = state
         self._shared = shared
 

@@ -17,7 +17,7 @@ from postsift.engine.files import make_folder, write_atomically
 from postsift.engine.mail.limits import LimitError
 from postsift.engine.mail.mailboxes import read_paths
 from postsift.engine.mail.message import Head, read_message
-from postsift.engine.state import State, new_name
+from postsift.engine.state import StateFolder, new_name
 from postsift.engine.training.tables import read_table
 
 # Calibration holds out a fifth of each class, and needs something in it.
@@ -114,14 +114,14 @@ def checked(examples: Iterable[Example]) -> list[Example]:
     return examples
 
 
-def keep_examples(state: State, examples: list[Example]) -> None:
+def keep_examples(state: StateFolder, examples: list[Example]) -> None:
     folder = state.folder / "training"
     make_folder(folder, 0o700)
     lines = msgspec.json.Encoder().encode_lines([_SetHeader(_SET_FORMAT), *examples])
     write_atomically(folder / f"{new_name(folder)}.jsonl.gz", gzip.compress(lines, 3), 0o600)
 
 
-def kept_examples(state: State) -> list[Example]:
+def kept_examples(state: StateFolder) -> list[Example]:
     """Every message of the earlier training sets once, under its latest label."""
     latest: dict[Extract, Example] = {}
     decoder = msgspec.json.Decoder(Example)

@@ -8,7 +8,7 @@ import numpy as np
 from postsift.engine.content.extract import Extract
 from postsift.engine.content.features import features
 from postsift.engine.content.model import TAG_POINTS, Model
-from postsift.engine.feedback.feedback import decisive, in_force
+from postsift.engine.feedback.feedback import Quorum, decisive, in_force
 from postsift.engine.feedback.index import Index
 from postsift.engine.store import corrections, history
 from postsift.engine.store.database import Database
@@ -29,7 +29,7 @@ class Material:
     is_mostly_corrections: bool
 
 
-def site_corrections(database: Database, model: Model, quorum: int) -> list[Example]:
+def site_corrections(database: Database, model: Model, quorum: Quorum) -> list[Example]:
     """The corrections that hold for the whole site: the admin's, and those that users agree on."""
     known = list(corrections.lessons(database))
     index = Index(correction for correction, _ in known)
@@ -77,7 +77,7 @@ def recently_accepted(database: Database) -> list[Extract]:
     newest = history.latest(database, history.Search(action="accept"), _RECENT)
     search = history.Search(action="accept", since=newest[-1].id if newest else 0)
     records = (record for page in history.pages(database, search) for record in page)
-    return [record.kept.lesson.extract for record in islice(records, _RECENT) if record.kept]
+    return [record.text.lesson.extract for record in islice(records, _RECENT) if record.text]
 
 
 def _identity(extract: Extract) -> tuple[str, str, str]:

@@ -45,6 +45,7 @@ def check(paths: tuple[str, ...], as_json: bool, explain: bool, **given: Any) ->
             "score": verdict.score,
             "stage": verdict.stage,
             "reasons": [reason._asdict() for reason in verdict.reasons],
+            "recipients": {each.address: each.action for each in verdict.recipients},
         }
         if explain:
             facts |= _explanation(stored, verdict, model)
@@ -68,7 +69,10 @@ def _explanation(stored: "Stored", verdict: "Verdict", model: "Model") -> dict[s
         "subject": message.subject,
         "from": message.head.author,
         "text": message.text,
-        "links": [{"target": link.target, "shown": link.shown} for link in message.links],
+        "links": [
+            {"target": link.target, "shown": link.shown, "host": link.host}
+            for link in message.links
+        ],
         "images": message.images,
         "attachments": [{"name": name, "type": kind} for name, kind in message.attachments],
         "authentication": " ".join(verdict.authentication.split()),
@@ -89,10 +93,12 @@ def weights(model: "Model", extract: "Extract", stage: str) -> dict[str, dict[st
 def for_people(facts: dict[str, Any], more: dict[str, str] | None = None) -> str:
     codes = ",".join(reason["code"] for reason in facts["reasons"])
     lines = [f"{facts['action']:10} {facts['score']:7.1f}  {facts['stage']:6} {facts['path']}"]
+    own = [f"{to}: {its}" for to, its in facts["recipients"].items() if its != facts["action"]]
     if "text" not in facts:
-        return printable(f"{lines[0]}  {codes}")
+        return printable("  ".join([lines[0], codes, *own]))
     details = {
         **(more or {}),
+        "Alone": ", ".join(own),
         "From": facts["from"],
         "Subject": facts["subject"],
         "Text": " ".join(facts["text"][:2000].split())[:200],

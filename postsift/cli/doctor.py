@@ -39,7 +39,7 @@ def _diagnoses(
     from postsift.doctor.diagnosis import Diagnosis
     from postsift.doctor.wiring import check_wiring
     from postsift.engine.policy.lint import warnings
-    from postsift.engine.policy.policy import Policy
+    from postsift.engine.settings.policy import Policy
 
     policy = None
     try:
@@ -56,10 +56,10 @@ def _diagnoses(
         )
     address = options.milter_address(milter, "--milter")
     try:
-        stores = options.current_stores()
-        yield (database := service.check_database(stores))
+        databases = options.current_databases()
+        yield (database := service.check_database(databases))
         if database.level == "ok":
-            yield from service.check_service_user(stores, address)
+            yield from service.check_service_user(databases, address)
     except (PostsiftError, OSError) as error:
         yield Diagnosis("problem", str(error))
     if policy:

@@ -62,14 +62,14 @@ def _private_copy_of(address: "Address") -> Iterator["Address"]:
     import threading
 
     from postsift.doctor.process import Process
-    from postsift.engine.state import State, is_model_name
+    from postsift.engine.state import StateFolder, is_model_name
     from postsift.milter.harness.trial import trial_daemon
 
     running = None if is_typed("policy") else Process.listening_on(address)
     policy = (running.path("policy") if running else None) or options.policy_file()
     site = options.current_state()
     with tempfile.TemporaryDirectory(prefix="postsift-harness-") as folder:
-        state = State(Path(folder))
+        state = StateFolder(Path(folder))
         if is_model_name(name := site.current_name()):
             shutil.copytree(site.model_folder(name), state.model_folder(name))
             state.use_models([name])

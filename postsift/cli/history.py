@@ -16,8 +16,8 @@ from postsift.engine.errors import PostsiftError
 
 if TYPE_CHECKING:
     from postsift.engine.store.database import Database
+    from postsift.engine.store.entries import HistoryEntry
     from postsift.engine.store.history import Search
-    from postsift.engine.store.records import Record
 
 ACTIONS = ("accept", "tag", "quarantine", "reject", "tempfail")
 _UNITS = {"m": 60, "h": 3600, "d": 86400}
@@ -71,12 +71,12 @@ def history(
     **wanted: Any,
 ) -> None:
     """Search past verdicts, the newest first. Times are local."""
+    from postsift.engine.store.entries import first_id_at
     from postsift.engine.store.history import Search, latest
-    from postsift.engine.store.records import first_id_at
 
     search = Search(**wanted, since=first_id_at(since) if since else 0)
     search = search if until is None else replace(search, until=first_id_at(until))
-    if not (database := options.current_stores().site_if_any()):
+    if not (database := options.current_databases().site_if_any()):
         if name:
             raise PostsiftError(f"there is no {name} in the history, which is empty")
         click.echo("The history is empty.", err=True)
@@ -100,7 +100,7 @@ def history(
                 )
 
 
-def find_record(database: "Database", name: str, host: str = "") -> "Record":
+def find_record(database: "Database", name: str, host: str = "") -> "HistoryEntry":
     """`name` is QUEUE_ID or HOST/QUEUE_ID, or the id that `history --json` gives."""
     from postsift.engine.store.history import Search, latest, pages
 
@@ -121,7 +121,7 @@ def find_record(database: "Database", name: str, host: str = "") -> "Record":
     )[0]
 
 
-def _facts(record: "Record") -> dict[str, Any]:
+def _facts(record: "HistoryEntry") -> dict[str, Any]:
     return {
         "id": f"{record.host}/@{record.id}",
         "time": _local_time(record.time),
@@ -141,12 +141,12 @@ def _facts(record: "Record") -> dict[str, Any]:
     }
 
 
-def _explained(record: "Record") -> dict[str, Any]:
+def _explained(record: "HistoryEntry") -> dict[str, Any]:
     facts = _facts(record) | {
         "text": "",
         "authentication": " ".join(record.details.authentication.split()),
     }
-    if kept := record.kept:
+    if kept := record.text:
         facts["text"] = kept.lesson.extract.text
         facts["attachments"] = [{"name": name, "type": kind} for name, kind in kept.attachments]
         facts |= weights(options.current_state().load_model(), kept.lesson.extract, record.stage)
@@ -161,10 +161,12 @@ def _in_full(facts: dict[str, Any]) -> str:
         "To": ", ".join(facts["recipients"]),
         "Id": facts["message_id"],
     }
-    return for_people(facts | {"path": f"{facts['host']}/{facts['queue_id']}"}, envelope)
+    return for_people(
+        facts | {"path": f"{facts['host']}/{facts['queue_id']}", "recipients": {}}, envelope
+    )
 
 
-def _in_short(record: "Record") -> str:
+def _in_short(record: "HistoryEntry") -> str:
     when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(record.time))
     name = f"{record.host}/{record.queue_id or f'@{record.id}'}"
     route = f"{record.sender or record.author or '<>'} -> {','.join(record.recipients[:3])}"
@@ -198,8 +200,8 @@ def _local_time(seconds: float) -> str:
 
 
 def _summarise(database: "Database", search: "Search", as_json: bool) -> None:
+    from postsift.engine.store.entries import first_id_at
     from postsift.engine.store.history import count_actions, first_time
-    from postsift.engine.store.records import first_id_at
 
     if not as_json:
         click.echo("day       " + "".join(f"{action:>12}" for action in ACTIONS))

@@ -30,10 +30,10 @@ def learn(
         raise click.BadParameter("it must be an address or a mailbox name", param_hint="--user")
     if all_users and (user or label != "forget"):
         raise click.UsageError("--all-users goes with forget, and without --user")
-    stores = options.current_stores(create=True)
-    lessons, model = _read(paths or (() if ids else ("-",))), stores.state.load_model()
+    databases = options.current_databases(create=True)
+    lessons, model = _read(paths or (() if ids else ("-",))), databases.state.load_model()
     is_spam = None if label == "forget" else label == "spam"
-    with stores.site() as database:
+    with databases.site() as database:
         lessons += [_from_history(database, name) for name in ids]
         users = corrections.users_of(database, lessons) if all_users else [user or ""]
         changed = sum(corrections.learn(database, lessons, each, is_spam, model) for each in users)
@@ -70,6 +70,6 @@ def _from_history(database: "Database", name: str) -> "Lesson":
             if correction_id(correction.digest) == name:
                 return lesson
         raise PostsiftError(f"there is no correction {name}")
-    if not (kept := find_record(database, name).kept):
+    if not (kept := find_record(database, name).text):
         raise PostsiftError(f"the history has no text for {name}; give the message itself")
     return kept.lesson

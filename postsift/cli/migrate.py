@@ -15,16 +15,16 @@ def migrate() -> None:
     """
     from postsift.engine.store import corrections
     from postsift.engine.store.courier import move_to_shared
+    from postsift.engine.store.databases import Databases
     from postsift.engine.store.models import Models
-    from postsift.engine.store.stores import Stores
 
-    stores = options.current_stores()
-    if not stores.url:
+    databases = options.current_databases()
+    if not databases.url:
         raise PostsiftError("name the shared database with --database or POSTSIFT_DATABASE")
-    with stores.site(patience=600) as shared, Stores(stores.state).local() as own:
-        verdicts = move_to_shared(own, shared, Models(stores.state, shared))
+    with databases.site(patience=600) as shared, Databases(databases.state).local() as own:
+        verdicts = move_to_shared(own, shared, Models(databases.state, shared))
         learnt = sum(1 for _ in corrections.lessons(own))
-        models = len(stores.state.model_names())
+        models = len(databases.state.model_names())
         click.echo(
             f"{shared.name} now has this host's {verdicts} verdicts, "
             f"{learnt} corrections and {models} models."

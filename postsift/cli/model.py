@@ -52,6 +52,6 @@ def rollback() -> None:
 def _models() -> Iterator["Models"]:
     from postsift.engine.store.models import Models
 
-    stores = options.current_stores()
-    with stores.shared() as shared:
-        yield Models(stores.state, shared)
+    databases = options.current_databases()
+    with databases.shared() as shared:
+        yield Models(databases.state, shared)

@@ -10,9 +10,9 @@ import click
 
 if TYPE_CHECKING:
     from postsift.engine.feedback.feedback import Feedback
-    from postsift.engine.policy.policy import Policy
-    from postsift.engine.state import State
-    from postsift.engine.store.stores import Stores
+    from postsift.engine.settings.policy import Policy
+    from postsift.engine.state import StateFolder
+    from postsift.engine.store.databases import Databases
     from postsift.engine.verdict import Envelope
     from postsift.sockets import Address
 
@@ -93,21 +93,21 @@ def current_policy() -> "Policy":
     return load_policy(policy_file())
 
 
-def current_state(create: bool = False) -> "State":
-    from postsift.engine.state import State
+def current_state(create: bool = False) -> "StateFolder":
+    from postsift.engine.state import StateFolder
 
     named = site_setting("state")
-    return State.find(Path(named).absolute() if named else None, create)
+    return StateFolder.find(Path(named).absolute() if named else None, create)
 
 
-def current_stores(create: bool = False) -> "Stores":
+def current_databases(create: bool = False) -> "Databases":
     """With `create`, a missing default state folder is made; a named one must exist."""
     from postsift.engine.store.database import sqlite_path
-    from postsift.engine.store.stores import Stores
+    from postsift.engine.store.databases import Databases
 
     if url := site_setting("database"):
         sqlite_path(url)  # refuses any other kind of URL
-    return Stores(current_state(create and not site_setting("state")), url)
+    return Databases(current_state(create and not site_setting("state")), url)
 
 
 def current_feedback() -> "Feedback":
@@ -116,8 +116,8 @@ def current_feedback() -> "Feedback":
     from postsift.engine.store.corrections import caught_up
     from postsift.engine.store.database import StoreError
 
-    stores = current_stores()
-    for connect in (stores.site_if_any, stores.local_if_any)[: 2 if stores.url else 1]:
+    databases = current_databases()
+    for connect in (databases.site_if_any, databases.local_if_any)[: 2 if databases.url else 1]:
         try:
             with connect(2) or nullcontext() as database:
                 return caught_up(Feedback(), database) if database else Feedback()

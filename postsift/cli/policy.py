@@ -13,7 +13,7 @@ from postsift.engine.errors import PostsiftError
 
 if TYPE_CHECKING:
     from postsift.engine.mail.mailboxes import Stored
-    from postsift.engine.policy.policy import Policy
+    from postsift.engine.settings.policy import Policy
     from postsift.engine.verdict import Envelope
 
 # The action now, the action then, and which message it is.
@@ -125,14 +125,17 @@ def _in_mail(
 
 
 def _in_history(policies: Sequence["Policy"]) -> Iterator[Change]:
-    from postsift.engine.replay import replay
+    from postsift.engine.preview import action_under
     from postsift.engine.store.history import Search, pages
 
     model, feedback = options.current_state().load_model(), options.current_feedback()
-    with options.current_stores().site_if_any() or nullcontext() as database:
+    with options.current_databases().site_if_any() or nullcontext() as database:
         for page in pages(database, Search()) if database else ():
             for record in page:
-                before, after = (replay(record, each, model, feedback) for each in policies)
+                before, after = (
+                    action_under(each, record, policies[0], model, feedback) or "unknown"
+                    for each in policies
+                )
                 yield (
                     before,
                     after,

@@ -42,13 +42,13 @@ def serve(
     """Run the milter daemon in the foreground. SIGHUP reloads, SIGTERM stops."""
     _require_pymilter()
     from postsift.daemon.log import Journal
+    from postsift.daemon.reloader import Reloader
     from postsift.daemon.supervisor import Supervisor
-    from postsift.engine.live import Live
     from postsift.sockets import Sockets
 
     policy_file = options.policy_file()
-    live = Live(
-        policy_file.absolute() if policy_file else None, options.current_stores(create=True)
+    reloader = Reloader(
+        policy_file.absolute() if policy_file else None, options.current_databases(create=True)
     )
     address = options.milter_address(listen, "--listen")
     spamd = spamd or options.site_setting("spamd")
@@ -57,7 +57,7 @@ def serve(
     log = logging.getLogger("postsift")
     log.handlers = [journal]
     log.setLevel(logging.INFO)
-    for warning in live.policy.warnings:
+    for warning in reloader.policy.warnings:
         log.warning("%s", warning)
 
     # Each SMTP client of the MTA holds a descriptor here.
@@ -71,8 +71,8 @@ def serve(
         # Mail users of any uid connect, as they could to a port on loopback.
         spamd_address.path.chmod(0o666)
     sockets = Sockets(address.listen(socket_group), spamd_listener, metrics_listener)
-    supervisor = Supervisor(sockets, live, journal, workers)
-    ready = f"listening on {address} with {workers} workers and the model {live.model.name}"
+    supervisor = Supervisor(sockets, reloader, journal, workers)
+    ready = f"listening on {address} with {workers} workers and the model {reloader.model.name}"
     try:
         supervisor.run(on_ready=lambda: log.info("%s", ready))
     finally:

@@ -12,8 +12,8 @@ from postsift.engine.errors import PostsiftError
 
 if TYPE_CHECKING:
     from postsift.engine.content.model import Model
+    from postsift.engine.store.databases import Databases
     from postsift.engine.store.models import Models
-    from postsift.engine.store.stores import Stores
     from postsift.engine.training.examples import Example
     from postsift.engine.training.progress import Track
 
@@ -44,17 +44,17 @@ def train(no_starter: bool, if_needed: bool, **given: Any) -> None:
         return
     tag = options.current_policy().actions.subject_prefix.strip()
     options.current_state(create=True)
-    stores = options.current_stores()
-    with _only_trainer(stores) as models:
+    databases = options.current_databases()
+    with _only_trainer(databases) as models:
         if inputs := Inputs(**given):
             with progress_bars() as track:
                 examples = checked(track(inputs.read(tag), "reading"))
                 model = _fit(examples, not no_starter, track)
-            keep_examples(stores.state, examples)
-            _add(model, examples, "", stores, models)
+            keep_examples(databases.state, examples)
+            _add(model, examples, "", databases, models)
             return
         try:
-            _retrain(stores, models, no_starter, if_needed)
+            _retrain(databases, models, no_starter, if_needed)
         except TooLittleMail as error:
             if not if_needed:
                 raise
@@ -62,19 +62,23 @@ def train(no_starter: bool, if_needed: bool, **given: Any) -> None:
 
 
 @contextmanager
-def _only_trainer(stores: "Stores") -> Iterator["Models"]:
+def _only_trainer(databases: "Databases") -> Iterator["Models"]:
     from postsift.engine.files import locked_folder
     from postsift.engine.store.models import Models
 
-    with locked_folder(stores.state.folder, busy=_BUSY), stores.shared(patience=600) as shared:
+    with (
+        locked_folder(databases.state.folder, busy=_BUSY),
+        databases.shared(patience=600) as shared,
+    ):
         if shared and not shared.claim_training():
             raise PostsiftError(f"{_BUSY} on another host")
-        stores.state.remove_drafts()
-        yield Models(stores.state, shared)
+        databases.state.remove_drafts()
+        yield Models(databases.state, shared)
 
 
-def _retrain(stores: "Stores", models: "Models", no_starter: bool, if_needed: bool) -> None:
+def _retrain(databases: "Databases", models: "Models", no_starter: bool, if_needed: bool) -> None:
     from postsift.cli.progress import progress_bars
+    from postsift.engine.checks.corrections import quorum_of
     from postsift.engine.content.model_files import STARTER
     from postsift.engine.state import time_of
     from postsift.engine.store import corrections
@@ -82,12 +86,12 @@ def _retrain(stores: "Stores", models: "Models", no_starter: bool, if_needed: bo
     from postsift.engine.training.examples import TooLittleMail, checked, kept_examples
 
     models.follow()
-    current, quorum = stores.state.load_model(), options.current_policy().feedback.quorum
-    with stores.site_if_any() or nullcontext() as database:
+    current, quorum = databases.state.load_model(), quorum_of(options.current_policy())
+    with databases.site_if_any() or nullcontext() as database:
         corrected = retrain.site_corrections(database, current, quorum) if database else []
         changed = corrections.last_change_time(database) if database else -1
         accepted = retrain.recently_accepted(database) if database else []
-    material = retrain.gather(kept_examples(stores.state), corrected, time_of(current.name))
+    material = retrain.gather(kept_examples(databases.state), corrected, time_of(current.name))
     if not material.training:
         raise TooLittleMail("there is nothing to train on: give --ham and --spam, or --table")
     last_try = max(map(time_of, models.manifests()))
@@ -97,7 +101,7 @@ def _retrain(stores: "Stores", models: "Models", no_starter: bool, if_needed: bo
     on_starter = not no_starter and (current.name == STARTER.name or len(current.fast) > 1)
     with progress_bars() as track:
         model = _fit(examples, on_starter, track, gently=material.is_mostly_corrections)
-    _add(model, examples, retrain.objection(model, current, material, accepted), stores, models)
+    _add(model, examples, retrain.objection(model, current, material, accepted), databases, models)
 
 
 def _fit(
@@ -117,13 +121,17 @@ def _fit(
 
 
 def _add(
-    model: "Model", examples: list["Example"], objection: str, stores: "Stores", models: "Models"
+    model: "Model",
+    examples: list["Example"],
+    objection: str,
+    databases: "Databases",
+    models: "Models",
 ) -> None:
     from postsift.engine.content.model_files import save_model
 
     spam = sum(example.is_spam for example in examples)
     ham = len(examples) - spam
-    name = stores.state.add_model(partial(save_model, model, ham=ham, spam=spam))
+    name = databases.state.add_model(partial(save_model, model, ham=ham, spam=spam))
     click.echo(f"Model {name} learnt from {len(examples)} messages: {ham} ham and {spam} spam.")
     if objection:
         click.echo(
@@ -131,5 +139,5 @@ def _add(
         )
     else:
         models.use(name)
-        click.echo(f"It is now current in {stores.state.folder}.")
+        click.echo(f"It is now current in {databases.state.folder}.")
     models.prune()

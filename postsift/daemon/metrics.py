@@ -10,15 +10,15 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from postsift.daemon.status import SECONDS_BUCKETS, Board
+from postsift.daemon.status import SECONDS_BUCKETS, DaemonStatus
 
 
-class _BoardCollector(Collector):
-    def __init__(self, board: Board) -> None:
-        self._board = board
+class _Collector(Collector):
+    def __init__(self, status: DaemonStatus) -> None:
+        self._status = status
 
     def collect(self) -> Iterator[Metric]:
-        seconds, verdicts, durations = self._board.totals()
+        seconds, verdicts, durations = self._status.totals()
         messages = CounterMetricFamily("postsift_messages", "Verdicts.", labels=["action", "stage"])
         for labels, count in verdicts.items():
             messages.add_metric(labels, count)
@@ -27,13 +27,13 @@ class _BoardCollector(Collector):
             zip([*map(str, SECONDS_BUCKETS), "+Inf"], accumulate(durations), strict=True)
         )
         yield HistogramMetricFamily("postsift_scan_seconds", "Time to a verdict.", buckets, seconds)
-        alive = sum(row.is_alive for row in self._board.rows)
+        alive = sum(row.is_alive for row in self._status.rows)
         yield GaugeMetricFamily("postsift_workers", "Workers that show life.", alive)
-        replaced = self._board.replacements
+        replaced = self._status.replacements
         yield CounterMetricFamily("postsift_worker_replacements", "Died, hung or grew.", replaced)
 
 
-def serve_metrics(listener: socket.socket, board: Board) -> None:
+def serve_metrics(listener: socket.socket, status: DaemonStatus) -> None:
     """Runs until the supervisor is gone."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -42,13 +42,13 @@ def serve_metrics(listener: socket.socket, board: Board) -> None:
         def do_GET(self) -> None:
             path = self.path.partition("?")[0]
             if path == "/metrics":
-                status, body = 200, generate_latest(_BoardCollector(board))
+                code, body = 200, generate_latest(_Collector(status))
             elif path in ("/health", "/healthz"):
-                healthy = any(row.is_alive for row in board.rows)
-                status, body = (200, b"ok\n") if healthy else (503, b"no worker is alive\n")
+                healthy = any(row.is_alive for row in status.rows)
+                code, body = (200, b"ok\n") if healthy else (503, b"no worker is alive\n")
             else:
-                status, body = 404, b"try /metrics or /health\n"
-            self.send_response(status)
+                code, body = 404, b"try /metrics or /health\n"
+            self.send_response(code)
             self.send_header("Content-Type", CONTENT_TYPE_PLAIN_0_0_4)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()

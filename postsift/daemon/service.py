@@ -7,16 +7,15 @@ from collections.abc import Callable
 from zlib import crc32
 
 from postsift.daemon.log import Journal
-from postsift.daemon.status import SILENCE, Board, Row
+from postsift.daemon.reloader import Reloader
+from postsift.daemon.status import SILENCE, DaemonStatus, WorkerStatus
 from postsift.engine.clock import Clock
-from postsift.engine.live import Live
 from postsift.engine.mail.headers import Raw
-from postsift.engine.policy.decide import LISTED_POINTS
-from postsift.engine.policy.policy import Policy
-from postsift.engine.scan import failure, scan
+from postsift.engine.scan import failure, scan, screen
+from postsift.engine.settings.policy import Policy
+from postsift.engine.store.entries import entry_of
 from postsift.engine.store.keeper import HistoryWriter
-from postsift.engine.store.records import record_of
-from postsift.engine.verdict import Envelope, Reason, Verdict
+from postsift.engine.verdict import Envelope, Verdict
 
 # The end of a message, because a relay may add headers before it tries again.
 _FINGERPRINTED = 8192
@@ -26,21 +25,25 @@ log = logging.getLogger(__name__)
 class Service:
     def __init__(
         self,
-        live: Live,
-        board: Board,
-        row: Row,
+        reloader: Reloader,
+        status: DaemonStatus,
+        row: WorkerStatus,
         journal: Journal,
         while_waiting: Callable[[], None],
     ) -> None:
-        self.live = live
+        self.reloader = reloader
         # The connections that are in the middle of a message.
         self.in_flight: set[object] = set()
-        self._board = board
+        self._status = status
         self._row = row
         self._journal = journal
         self._while_waiting = while_waiting
-        self.history = HistoryWriter(live.stores, lambda: live.policy.history)
+        self.history = HistoryWriter(reloader.databases, lambda: reloader.policy.history)
         self._deadlines: dict[object, float] = {}
+
+    @property
+    def policy(self) -> Policy:
+        return self.reloader.policy
 
     @property
     def is_stuck(self) -> bool:
@@ -50,25 +53,36 @@ class Service:
     def judge(self, envelope: Envelope, raw: Raw, policy: Policy, queue_id: str) -> Verdict:
         started = time.monotonic()
         fingerprint = crc32(raw[-_FINGERPRINTED:]) << 20 | len(raw) % (1 << 20) | 1 << 52
-        if self._board.is_fatal(fingerprint):
-            verdict = failure("two workers died while scanning this message", policy)
+        if self._status.is_fatal(fingerprint):
+            verdict = failure("two workers died while scanning this message", envelope, policy)
         else:
             clock = Clock(started + policy.actions.deadline, self._while_waiting)
             cell = self._row.begin_scan(fingerprint)
             self._deadlines[scan_id := object()] = clock.deadline
-            verdict = scan(envelope, raw, policy, self.live.model, self.live.reader.feedback, clock)
+            verdict = scan(
+                envelope,
+                raw,
+                policy,
+                self.reloader.model,
+                self.reloader.reader.feedback,
+                clock,
+                reads_all=policy.history.keeps_text,
+            )
             del self._deadlines[scan_id]
             self._row.end_scan(cell)
         self._report(envelope, verdict, queue_id, time.monotonic() - started)
         return verdict
 
-    def report_refused(self, envelope: Envelope, reason: Reason, queue_id: str) -> None:
-        self._report(envelope, Verdict("reject", LISTED_POINTS, "origin", (reason,)), queue_id, 0)
+    def screen(self, envelope: Envelope, queue_id: str) -> Verdict | None:
+        verdict = screen(envelope, self.policy, self.reloader.model, self.reloader.reader.feedback)
+        if verdict:
+            self._report(envelope, verdict, queue_id, 0)
+        return verdict
 
     def _report(self, envelope: Envelope, verdict: Verdict, queue_id: str, seconds: float) -> None:
         self._row.count(verdict.action, verdict.stage, seconds)
         try:
-            self.history.add(record_of(envelope, verdict, queue_id, self.live.policy))
+            self.history.add(entry_of(envelope, verdict, queue_id, self.reloader.policy))
         except Exception:
             log.exception("a verdict is missing from the history")
         details = [r.text for r in verdict.reasons if r.code != "CONTENT" and not r.points]

@@ -17,7 +17,7 @@ from postsift.engine.mail.headers import FIELD_END, Raw, find_header_block
 from postsift.engine.mail.limits import MAX_STORED_BYTES
 from postsift.engine.origin.lists import best_match
 from postsift.engine.origin.networks import is_loopback, parse_ip
-from postsift.engine.policy.policy import Policy
+from postsift.engine.settings.policy import Policy
 from postsift.engine.store.corrections import learn
 from postsift.engine.verdict import Envelope, Verdict
 from postsift.milter import marks
@@ -83,7 +83,7 @@ class Spamd:
         if verb in ("PING", "SKIP"):
             _read_fields(request)
             return b"SPAMD/1.5 0 PONG\r\n" if verb == "PING" else b""
-        fields, policy = _read_fields(request), self._service.live.policy
+        fields, policy = _read_fields(request), self._service.reloader.policy
         with closing(MessageBuffer()) as spool:
             _read_message(request, fields, spool)
             if verb == "TELL":
@@ -119,11 +119,11 @@ class Spamd:
         except PostsiftError as error:
             raise _Refusal(_DATAERR, str(error)) from error
         try:
-            with self._service.live.stores.site() as database:
+            with self._service.reloader.databases.site() as database:
                 # Anyone who can connect can say anything, so nobody speaks for the admin here.
                 user = canonical_address(fields.get("user", "")) or "nobody"
                 is_spam = label == "spam" if is_set else None
-                changed = learn(database, [lesson], user, is_spam, self._service.live.model)
+                changed = learn(database, [lesson], user, is_spam, self._service.reloader.model)
         except PostsiftError as error:
             log.warning("a correction was not stored: %s", error)
             raise _Refusal(_TEMPFAIL, "EX_TEMPFAIL") from error
@@ -183,19 +183,20 @@ def _marked(raw: Raw, verdict: Verdict, policy: Policy, with_body: bool) -> byte
     end, body_start = find_header_block(raw, start)
     line_end = b"\r\n" if raw[: raw.find(b"\n", start) + 1].endswith(b"\r\n") else b"\n"
     fields = [f + b"\n" for f in FIELD_END.split(raw[start:end].removesuffix(b"\n")) if f]
-    if verdict.marks_message:
-        names = [field.partition(b":")[0].strip().lower().decode("latin-1") for field in fields]
-        added = marks.spam_headers(verdict)
-        if verdict.is_spam and (prefix := policy.actions.subject_prefix.strip()):
-            if "subject" not in names:
-                added.append(("Subject", prefix))
-            elif new := marks.prefixed_subject(
-                fields[at := names.index("subject")].partition(b":")[2].rstrip(), prefix
-            ):
-                fields[at] = b"Subject: " + new.encode() + line_end
-        fields = [
-            f for f, name in zip(fields, names, strict=True) if name not in marks.SPAM_HEADERS
-        ]
-        fields += [f"{name}: {value}\n".encode().replace(b"\n", line_end) for name, value in added]
-    gap = raw[end:body_start] or line_end
-    return raw[:start] + b"".join(fields) + gap + (raw[body_start:] if with_body else b"")
+    named: list[tuple[bytes, int]] = []
+    values: dict[bytes, list[bytes]] = {}
+    for name, _, value in (field.partition(b":") for field in fields):
+        same = values.setdefault(name := name.strip().lower(), [])
+        same.append(value.rstrip())
+        named.append((name, len(same)))
+
+    def lines(*added: tuple[str, str]) -> bytes:
+        text = "".join(f"{name}: {value}\n" for name, value in added).replace("\r\n", "\n")
+        return text.encode().replace(b"\n", line_end)
+
+    edits = marks.header_edits(values, verdict, policy)
+    replaced = dict.fromkeys(edits.removed, b"")
+    replaced |= {(b"subject", 1): lines(("Subject", edits.subject))} if edits.subject else {}
+    kept = b"".join(replaced.get(key, field) for key, field in zip(named, fields, strict=True))
+    head = lines(*edits.on_top) + kept + lines(*edits.at_end) + (raw[end:body_start] or line_end)
+    return raw[:start] + head + (raw[body_start:] if with_body else b"")

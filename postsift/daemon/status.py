@@ -28,7 +28,7 @@ def _shared(cells: int) -> "memoryview[float]":
     return memoryview(mmap.mmap(-1, 8 * cells)).cast("d")
 
 
-class Row:
+class WorkerStatus:
     """One worker's cells. Its counts pass to the next worker, so that totals never fall."""
 
     def __init__(self) -> None:
@@ -76,9 +76,9 @@ class Row:
         return list(self._cells[_SECONDS:_SCANNING])
 
 
-class Board:
+class DaemonStatus:
     def __init__(self, rows: int) -> None:
-        self.rows = [Row() for _ in range(rows)]
+        self.rows = [WorkerStatus() for _ in range(rows)]
         # The count of replaced workers, the count of fatal messages, and their fingerprints.
         self._cells = _shared(2 + _SUSPECTS)
         self._suspects: list[float] = []

@@ -13,10 +13,10 @@ from functools import partial
 from pathlib import Path
 
 from postsift.daemon.log import Journal
-from postsift.daemon.status import SILENCE, Board, Row
+from postsift.daemon.reloader import Reloader
+from postsift.daemon.status import SILENCE, DaemonStatus, WorkerStatus
 from postsift.daemon.warm_up import warm_up
 from postsift.daemon.worker import RETIRE, STOP_SECONDS, TICK, Worker
-from postsift.engine.live import Live
 from postsift.engine.store.courier import Courier
 from postsift.sockets import Sockets
 
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 @dataclass
 class _Child:
     pid: int
-    row: Row
+    row: WorkerStatus
     model: str
     core: int | None
     started: float = field(default_factory=time.monotonic)
@@ -46,21 +46,21 @@ class Supervisor:
     def __init__(
         self,
         sockets: Sockets,
-        live: Live,
+        reloader: Reloader,
         journal: Journal,
         workers: int,
     ) -> None:
         self._sockets = sockets
-        self._live = live
+        self._reloader = reloader
         self._journal = journal
         self._wanted = workers
-        self._board = Board(workers * _ROWS_A_WORKER)
+        self._status = DaemonStatus(workers * _ROWS_A_WORKER)
         self._children: dict[int, _Child] = {}
         # The processes beside the workers, each with its pid or 0.
         self._helpers: dict[Callable[[], None], int] = {}
         if sockets.metrics:
             self._helpers[self._serve_metrics] = 0
-        if live.stores.url:
+        if reloader.databases.url:
             self._helpers[self._carry] = 0
 
     def run(self, on_ready: Callable[[], None]) -> None:
@@ -82,7 +82,7 @@ class Supervisor:
                 break
             if number == signal.SIGHUP:
                 self._signal_all(signal.SIGHUP)
-            self._live.refresh(force=number == signal.SIGHUP)
+            self._reloader.refresh(force=number == signal.SIGHUP)
         _notify("STOPPING=1")
 
     def stop(self) -> None:
@@ -114,9 +114,9 @@ class Supervisor:
                     self._helpers = {job: 0 if p == pid else p for job, p in self._helpers.items()}
                 elif child := self._children.pop(pid, None):
                     never_started = not child.row.last_beat
-                    self._board.suspect(child.row.vacate())
+                    self._status.suspect(child.row.vacate())
                     if not child.is_retiring:
-                        self._board.count_replacement()
+                        self._status.count_replacement()
                         code = os.waitstatus_to_exitcode(status)
                         log.warning("worker %d ended with status %d, and is replaced", pid, code)
                         time.sleep(0.5 * never_started)
@@ -124,7 +124,7 @@ class Supervisor:
     def _inspect(self) -> None:
         most_memory = _own_memory(os.getpid()) + MOST_GROWTH
         for child in self._children.values():
-            if child.silent_for > SILENCE + self._live.policy.actions.deadline:
+            if child.silent_for > SILENCE + self._reloader.policy.actions.deadline:
                 log.warning("worker %d is still silent, and is killed", child.pid)
                 os.kill(child.pid, signal.SIGKILL)
             elif child.is_retiring or not (child.row.last_beat or child.silent_for > 0):
@@ -133,15 +133,15 @@ class Supervisor:
                 self._retire(child, "hangs")
             elif _own_memory(child.pid) > most_memory:
                 self._retire(child, f"has grown by over {MOST_GROWTH // 10**6} MB")
-            elif child.model != self._live.model.name:
+            elif child.model != self._reloader.model.name:
                 # It has loaded the new model itself, but only a new worker shares our copy.
                 self._retire(child)
 
     def _retire(self, child: _Child, fault: str = "") -> None:
-        if len(self._children) == len(self._board.rows) and not fault:
+        if len(self._children) == len(self._status.rows) and not fault:
             return
         if fault:
-            self._board.count_replacement()
+            self._status.count_replacement()
             log.warning("worker %d %s, and is replaced", child.pid, fault)
         child.is_retiring = True
         os.kill(child.pid, RETIRE)
@@ -151,9 +151,9 @@ class Supervisor:
             self._helpers[job] = pid or _fork(job)
         serving = sum(not child.is_retiring for child in self._children.values())
         taken = [child.row for child in self._children.values()]
-        free = [row for row in self._board.rows if row not in taken]
+        free = [row for row in self._status.rows if row not in taken]
         if serving < self._wanted:
-            warm_up(self._live)
+            warm_up(self._reloader)
             # Keeps the collector from writing to, and so copying, the pages that workers share.
             gc.collect()
             gc.freeze()
@@ -162,7 +162,7 @@ class Supervisor:
         for row in free[: self._wanted - serving]:
             core = self._idlest_core()
             if pid := _fork(partial(self._work, row, core)):
-                self._children[pid] = _Child(pid, row, self._live.model.name, core)
+                self._children[pid] = _Child(pid, row, self._reloader.model.name, core)
 
     def _idlest_core(self) -> int | None:
         """A worker's threads share one lock, and pass it on most cheaply on one core.
@@ -173,29 +173,29 @@ class Supervisor:
         taken = [child.core for child in self._children.values() if not child.is_retiring]
         return min(cores, key=taken.count) if self._wanted >= len(cores) else None
 
-    def _work(self, row: Row, core: int | None) -> None:
+    def _work(self, row: WorkerStatus, core: int | None) -> None:
         if core is not None:
             with suppress(OSError):
                 os.sched_setaffinity(0, {core})
         self._close_all_but(self._sockets.milter, self._sockets.spamd)
-        Worker(self._sockets, self._live, self._board, row, self._journal).run()
+        Worker(self._sockets, self._reloader, self._status, row, self._journal).run()
 
     def _serve_metrics(self) -> None:
         from postsift.daemon.metrics import serve_metrics
 
         assert self._sockets.metrics
         self._close_all_but(self._sockets.metrics)
-        serve_metrics(self._sockets.metrics, self._board)
+        serve_metrics(self._sockets.metrics, self._status)
 
     def _carry(self) -> None:
         self._close_all_but()
-        logging.getLogger(Live.__module__).disabled = True
+        logging.getLogger(Reloader.__module__).disabled = True
         courier, supervisor = (
-            Courier(self._live.stores, lambda: self._live.policy.history),
+            Courier(self._reloader.databases, lambda: self._reloader.policy.history),
             os.getppid(),
         )
         while os.getppid() == supervisor:
-            self._live.refresh_policy()
+            self._reloader.refresh_policy()
             courier.make_round()
             time.sleep(2 * TICK)
 

@@ -2,20 +2,20 @@
 
 import importlib
 
+from postsift.daemon.reloader import Reloader
 from postsift.engine.content.extract import extract
 from postsift.engine.content.features import features
-from postsift.engine.live import Live
 from postsift.engine.mail.message import read_message
 
 _SAMPLE = "From: a@example.org\nContent-Type: text/html\n\n<p>wаrm up</p>".encode()
 
 
-def warm_up(live: Live) -> None:
+def warm_up(reloader: Reloader) -> None:
     sample = features(extract(read_message(_SAMPLE)))
-    live.model.score(sample)
-    live.model.second.read(sample.sequence)
-    live.reader.refresh()
-    live.reader.close()
-    if live.policy.dns.enabled:
+    reloader.model.score(sample)
+    reloader.model.second.read(sample.sequence)
+    reloader.reader.refresh()
+    reloader.reader.close()
+    if reloader.policy.dns.enabled:
         for module in ("authenticate", "blocklists"):
             importlib.import_module(f"postsift.engine.origin.{module}")

@@ -8,10 +8,10 @@ import threading
 import time
 
 from postsift.daemon.log import Journal
+from postsift.daemon.reloader import Reloader
 from postsift.daemon.service import Service
 from postsift.daemon.spamd import Spamd
-from postsift.daemon.status import Board, Row
-from postsift.engine.live import Live
+from postsift.daemon.status import DaemonStatus, WorkerStatus
 from postsift.milter import session
 from postsift.milter.listener import SharedListener
 from postsift.sockets import Sockets
@@ -25,11 +25,16 @@ _RETIRE_SECONDS = 900.0
 
 class Worker:
     def __init__(
-        self, sockets: Sockets, live: Live, board: Board, row: Row, journal: Journal
+        self,
+        sockets: Sockets,
+        reloader: Reloader,
+        status: DaemonStatus,
+        row: WorkerStatus,
+        journal: Journal,
     ) -> None:
         shared = sockets.milter
         self._supervisor = os.getppid()
-        self._live = live
+        self._reloader = reloader
         self._row = row
         self._journal = journal
         self._signals: set[int] = set()
@@ -38,8 +43,8 @@ class Worker:
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
         journal.write_in_background()
         # The supervisor reads the same files, and reports on them once.
-        logging.getLogger(Live.__module__).disabled = True
-        self._service = Service(live, board, row, journal, lambda: self._listener.spur())
+        logging.getLogger(Reloader.__module__).disabled = True
+        self._service = Service(reloader, status, row, journal, lambda: self._listener.wake_pool())
         session.register(self._service, over_tcp=shared.family != socket.AF_UNIX)
         self._listener: SharedListener = SharedListener(shared)
         self._spamd = Spamd(sockets.spamd, self._service) if sockets.spamd else None
@@ -73,8 +78,8 @@ class Worker:
             time.sleep(TICK)
             if forced := signal.SIGHUP in self._signals:
                 self._signals.discard(signal.SIGHUP)
-            self._live.refresh(forced)
-            self._live.reader.refresh()
+            self._reloader.refresh(forced)
+            self._reloader.reader.refresh()
 
     def _tick(self, seconds: float = TICK) -> None:
         if not self._listener.is_alive:
@@ -83,5 +88,5 @@ class Worker:
             # A thread cannot be stopped. With the worker gone, the MTA applies its own default.
             raise RuntimeError("a scan is stuck past its deadline")
         self._row.beat()
-        self._listener.spur()
+        self._listener.wake_pool()
         time.sleep(seconds)

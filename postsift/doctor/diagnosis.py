@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from postsift.engine.origin.blocklists import Blocklists
 from postsift.engine.origin.resolver import DnsFailure, Lookups, resolver_for
-from postsift.engine.policy.policy import Policy
+from postsift.engine.settings.policy import Policy
 
 
 class Diagnosis(NamedTuple):

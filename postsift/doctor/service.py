@@ -8,12 +8,12 @@ from pathlib import Path
 
 from postsift.doctor.diagnosis import Diagnosis
 from postsift.doctor.process import Process
+from postsift.engine.checks.gtube import GTUBE
 from postsift.engine.errors import PostsiftError
-from postsift.engine.policy.policy import Policy
-from postsift.engine.policy.rules import GTUBE
-from postsift.engine.state import SYSTEM_STATE, State
+from postsift.engine.settings.policy import Policy
+from postsift.engine.state import SYSTEM_STATE, StateFolder
 from postsift.engine.store.database import sqlite_path
-from postsift.engine.store.stores import Stores
+from postsift.engine.store.databases import Databases
 from postsift.milter.client import MilterClient
 from postsift.sockets import Address
 
@@ -46,34 +46,38 @@ def check_daemon(address: Address, policy: Policy) -> Diagnosis:
     return Diagnosis("problem", "the daemon did not flag the GTUBE test message", remedy)
 
 
-def check_database(stores: Stores) -> Diagnosis:
+def check_database(databases: Databases) -> Diagnosis:
     try:
-        with stores.site_if_any(patience=5) or nullcontext() as database:
+        with databases.site_if_any(patience=5) or nullcontext() as database:
             name = database.name if database else None
-        if stores.url and not sqlite_path(stores.url) and _is_read_only(stores.url):
+        if databases.url and not sqlite_path(databases.url) and _is_read_only(databases.url):
             raise PostsiftError(f"{name}: this role may read the database, but not write to it")
     except (PostsiftError, OSError) as error:
         return Diagnosis("problem", str(error), "Mail is filtered, but `learn` and `history` fail.")
     return Diagnosis("ok", f"the database answers: {name}" if name else "there is no history yet")
 
 
-def check_service_user(stores: Stores, address: Address) -> Iterator[Diagnosis]:
+def check_service_user(databases: Databases, address: Address) -> Iterator[Diagnosis]:
     """Root can open everything, so the checks are made again as the daemon's user."""
     if running := Process.listening_on(address):
-        folder, url = running.path("state") or stores.state.folder, running.setting("database")
-        stores, uid, gid = Stores(State(folder), url or stores.url), running.uid, running.gid
+        folder, url = running.path("state") or databases.state.folder, running.setting("database")
+        databases, uid, gid = (
+            Databases(StateFolder(folder), url or databases.url),
+            running.uid,
+            running.gid,
+        )
     else:
-        is_installed = stores.state.folder == SYSTEM_STATE
+        is_installed = databases.state.folder == SYSTEM_STATE
         ids = [(a.pw_uid, a.pw_gid) for a in pwd.getpwall() if a.pw_name == "postsift"]
         uid, gid = ids[0] if ids and is_installed else (os.geteuid(), os.getegid())
     user = next((account.pw_name for account in pwd.getpwall() if account.pw_uid == uid), str(uid))
     if os.geteuid() not in (0, uid):
         yield Diagnosis("warning", f"what {user} may open is not checked", "Run doctor with sudo.")
         return
-    needs = list(_needs(stores))
+    needs = list(_needs(databases))
     with _acting_as(user, uid, gid):
         closed = [path for path, mode in needs if not os.access(path, mode, effective_ids=True)]
-        database = None if closed else check_database(stores)
+        database = None if closed else check_database(databases)
     if not database:
         remedy = f"Run `chown -R {user}: {closed[0]}`, and see that {user} may enter its folders."
         yield Diagnosis("problem", f"the service's user, {user}, may not use {closed[0]}", remedy)
@@ -83,14 +87,14 @@ def check_service_user(stores: Stores, address: Address) -> Iterator[Diagnosis]:
         yield Diagnosis("ok", f"the user {user} can write the state and the database")
 
 
-def _needs(stores: Stores) -> Iterator[tuple[Path, int]]:
+def _needs(databases: Databases) -> Iterator[tuple[Path, int]]:
     """Each path that exists and that the service uses, with the access that it takes."""
-    folders, files = [stores.state.folder], []
-    for folder, _, names in os.walk(stores.state.models):
+    folders, files = [databases.state.folder], []
+    for folder, _, names in os.walk(databases.state.models):
         folders.append(Path(folder))
         files += [(Path(folder, name), os.R_OK) for name in names]
-    shared = sqlite_path(stores.url) if stores.url else None
-    for path in filter(None, (stores.local_path, shared)):
+    shared = sqlite_path(databases.url) if databases.url else None
+    for path in filter(None, (databases.local_path, shared)):
         folders.append(path.parent)
         files += [(Path(f"{path}{end}"), os.R_OK | os.W_OK) for end in ("", "-wal", "-shm")]
     needs = [(folder, os.R_OK | os.W_OK | os.X_OK) for folder in folders] + files

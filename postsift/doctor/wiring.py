@@ -10,7 +10,7 @@ from pathlib import Path
 from postsift.doctor.diagnosis import Diagnosis
 from postsift.doctor.mta import Filter, Listener, Wiring
 from postsift.doctor.probe import probe
-from postsift.engine.policy.policy import Policy
+from postsift.engine.settings.policy import Policy
 from postsift.sockets import Address
 
 _OLD_QUARANTINE_DAYS = 3

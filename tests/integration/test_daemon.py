@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from postsift.engine.state import State
+from postsift.engine.state import StateFolder
 from postsift.milter.client import packet
 from tests.rigs import faulty
 from tests.rigs.common import POSTSIFT, free_port, megabytes, postsift, wait_for
@@ -107,7 +107,7 @@ def test_a_new_model_lets_mail_in_flight_finish(folder, trained):
         before, workers = daemon.logged(daemon.send(mail()))["score"], daemon.workers()
         with daemon.client() as client:
             begin(client)
-            shutil.copytree(State(trained).models, daemon.state / "models")
+            shutil.copytree(StateFolder(trained).models, daemon.state / "models")
             wait_for(lambda: len(daemon.workers()) == 2, "a second worker")
             assert fate(client.send_message(gtube())) == "tag"
         wait_for(lambda: is_replaced(daemon, workers), "the old worker to leave")

@@ -8,8 +8,8 @@ import pytest
 
 from postsift.doctor.mta import postfix_lines
 from postsift.doctor.service import check_database
-from postsift.engine.state import State
-from postsift.engine.store.stores import Stores
+from postsift.engine.state import StateFolder
+from postsift.engine.store.databases import Databases
 from postsift.sockets import Address
 from tests.rigs.common import NO_DNS, POSTSIFT, free_port, postsift, wait_for
 from tests.rigs.daemon import Daemon
@@ -162,12 +162,12 @@ def test_what_the_services_user_cannot_open(folder):
 
 def test_a_database_that_cannot_be_written(postgres, tmp_path):
     url = postgres.new_database()
-    stores = Stores(State(tmp_path), url)
+    stores = Databases(StateFolder(tmp_path), url)
     assert check_database(stores).level == "ok"
     with psycopg.connect(url, autocommit=True) as connection:
         connection.execute(f"CREATE ROLE reader LOGIN PASSWORD '{PASSWORD}'")
         connection.execute("GRANT SELECT ON ALL TABLES IN SCHEMA public TO reader")
-    found = check_database(Stores(stores.state, url.replace("//postsift:", "//reader:")))
+    found = check_database(Databases(stores.state, url.replace("//postsift:", "//reader:")))
     assert found.level == "problem" and "not write" in found.text and PASSWORD not in found.text
 
 

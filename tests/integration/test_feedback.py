@@ -11,7 +11,7 @@ from postsift.engine.content.extract import Extract
 from postsift.engine.content.model_files import STARTER, load_model
 from postsift.engine.feedback.feedback import Feedback
 from postsift.engine.feedback.lesson import correction_of, read_lesson
-from postsift.engine.state import State
+from postsift.engine.state import StateFolder
 from postsift.engine.training import retrain
 from postsift.engine.training.examples import Example, kept_examples
 from tests.rigs.common import ROOT, postsift, wait_for
@@ -255,7 +255,7 @@ def test_replies_and_correspondents_get_credit(folder):
 
 
 def test_retraining_learns_from_people_and_can_be_rolled_back(trained, folder):
-    state = State(shutil.copytree(trained, folder / "state"))
+    state = StateFolder(shutil.copytree(trained, folder / "state"))
     site, first = f"--state={state.folder}", state.current_name()
     assert "no correction since" in postsift("train", "--if-needed", site)
     with Daemon(folder) as daemon:
@@ -276,8 +276,8 @@ def test_retraining_learns_from_people_and_can_be_rolled_back(trained, folder):
 
 
 def test_a_worse_model_does_not_go_live(trained, starter):
-    good = State(trained).load_model()
-    kept = kept_examples(State(trained))
+    good = StateFolder(trained).load_model()
+    kept = kept_examples(StateFolder(trained))
     corrected = [
         Example(Extract("", e.extract.text + " x"), e.is_spam, 9.0 + n)
         for n, e in enumerate(kept[100:200])
@@ -298,7 +298,7 @@ def test_training_on_mistakes_alone_only_nudges_the_starter(tmp_path, judge):
     postsift("learn", "ham", site, write_mbox(tmp_path / "a", 12, True))
     postsift("learn", "spam", site, write_mbox(tmp_path / "b", 12, False))
     postsift("train", site)
-    (name,) = State(tmp_path).model_names()
+    (name,) = StateFolder(tmp_path).model_names()
     postsift("model", "use", name, site)
     for text in (HAM_TEXT, SPAM_TEXT):
         found = json.loads(postsift("check", "--json", site, "-", stdin=mail(text)))

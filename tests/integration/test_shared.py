@@ -11,8 +11,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from postsift.engine.state import State
-from postsift.engine.store.stores import Stores
+from postsift.engine.state import StateFolder
+from postsift.engine.store.databases import Databases
 from tests.rigs.common import POSTSIFT, free_port, postsift, wait_for
 from tests.rigs.daemon import Daemon, fate
 from tests.rigs.mail import PITCH, gtube, mail
@@ -61,22 +61,22 @@ def test_one_history_and_one_set_of_corrections(site):
 
 def test_models_travel_with_their_checksum(site, labelled):
     url, one, two = site
-    with Stores(State(one.state), url).site() as database:
+    with Databases(StateFolder(one.state), url).site() as database:
         assert database.claim_training()
         assert "on another host" in on(two, url, "train", *labelled[:2], status=1)
     on(one, url, "train", "--no-starter", *labelled[:2])
-    name = State(one.state).current_name()
+    name = StateFolder(one.state).current_name()
     wait_for(lambda: f"model {name} is now in use" in two.log.read_text(), "the model")
     on(two, url, "model", "rollback")
     for host in (one, two):
         wait_for(lambda log=host.log: "model starter is now in use" in log.read_text(), "rollback")
 
-    State(two.state).remove_model(name)
-    with Stores(State(one.state), url).site() as database:
+    StateFolder(two.state).remove_model(name)
+    with Databases(StateFolder(one.state), url).site() as database:
         database.query("UPDATE model_files SET data = data || 'x' WHERE file = 'lstm.onnx'")
     on(one, url, "model", "use", name)
     wait_for(lambda: "fails its checksum" in two.log.read_text(), "the complaint")
-    assert (State(two.state).current_name(), fate(two.send(gtube()))) == ("starter", "tag")
+    assert (StateFolder(two.state).current_name(), fate(two.send(gtube()))) == ("starter", "tag")
 
 
 def test_an_outage_under_load_loses_no_mail_and_no_row(folder):
@@ -146,8 +146,8 @@ def test_migrate_moves_everything(folder, postgres, trained):
     for _ in range(2):
         assert "31 verdicts, 1 corrections and 1 models" in on(single, url, "migrate")
     with (
-        Stores(State(single.state)).site() as own,
-        Stores(State(single.state), url).site() as shared,
+        Databases(StateFolder(single.state)).site() as own,
+        Databases(StateFolder(single.state), url).site() as shared,
     ):
         tables = ["* FROM history", "* FROM extracts", "* FROM sizes", "hash, time FROM contacts"]
         for table in (*tables, "digest, person, is_spam, time, sketch, lesson FROM corrections"):
@@ -155,7 +155,9 @@ def test_migrate_moves_everything(folder, postgres, trained):
             assert own.query(query) == shared.query(query) != []
     with ExitStack() as stack:
         other = start(stack, folder, "mx2", url)
-        wait_for(lambda: f"model {State(trained).current_name()} is now" in other.log.read_text())
+        wait_for(
+            lambda: f"model {StateFolder(trained).current_name()} is now" in other.log.read_text()
+        )
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from postsift.engine.content.extract import Extract
 from postsift.engine.content.fast import FastTier
 from postsift.engine.content.features import WORDS, features
 from postsift.engine.content.model_files import load_model, save_model
-from postsift.engine.state import State
+from postsift.engine.state import StateFolder
 from postsift.engine.training import calibrate, svm
 from postsift.engine.training.cascade import train_cascade
 from postsift.engine.training.data import TrainingSet
@@ -49,7 +49,7 @@ def test_a_trained_model_judges_later_mail(trained, labelled):
 
 def test_training_is_repeatable_and_saving_loses_nothing(model, data, trained, tmp_path):
     save_model(model, tmp_path, 1, 1)
-    for other in (load_model(tmp_path), State(trained).load_model()):
+    for other in (load_model(tmp_path), StateFolder(trained).load_model()):
         assert [other.score(each) for each in data.mail] == [
             model.score(each) for each in data.mail
         ]
@@ -101,14 +101,14 @@ def test_mislabelled_ham_does_not_ruin_the_threshold():
 
 @pytest.mark.parametrize("on_starter", [False, True])
 def test_retraining_uses_the_kept_mail_and_the_same_base(trained, tmp_path, on_starter):
-    state = State(shutil.copytree(trained, tmp_path / "state"))
+    state = StateFolder(shutil.copytree(trained, tmp_path / "state"))
     if on_starter:
         state.use_models(["starter"])
     assert len(kept_examples(state)) == 300
     assert "150 ham and 150 spam" in postsift("train", f"--state={state.folder}")
     model = state.load_model()
     assert len(model.fast) == 1 + on_starter
-    assert model.name not in ("starter", State(trained).current_name())
+    assert model.name not in ("starter", StateFolder(trained).current_name())
     ham, spam = (model.score(features(Extract("", t))).points for t in (HAM_TEXT, SPAM_TEXT))
     assert ham < spam
 
@@ -143,7 +143,7 @@ def test_bad_input_names_the_cause(tmp_path, monkeypatch, options, complaint):
 
 
 def test_a_failed_write_leaves_the_old_model(model, trained, tmp_path, monkeypatch):
-    state = State(shutil.copytree(trained, tmp_path / "state"))
+    state = StateFolder(shutil.copytree(trained, tmp_path / "state"))
     before = sorted(state.models.iterdir())
     monkeypatch.setattr("os.fsync", lambda descriptor: 1 / 0)
     with pytest.raises(ZeroDivisionError):

@@ -6,9 +6,9 @@ import signal
 import time
 
 from postsift.cli import main
-from postsift.engine import scan
+from postsift.engine import context
 
-real_read = scan.read_body
+real_read = context.read_body
 hoard = []
 FAULTS = {
     "raise": lambda: 1 / 0,
@@ -27,5 +27,5 @@ def faulty_read(head):
 
 
 if __name__ == "__main__":
-    scan.read_body = faulty_read
+    context.read_body = faulty_read
     main()

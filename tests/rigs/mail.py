@@ -2,7 +2,7 @@
 
 import random
 
-from postsift.engine.policy.rules import GTUBE
+from postsift.engine.checks.gtube import GTUBE
 from postsift.milter.harness.tour import SAMPLES
 
 HAM_TEXT = (SAMPLES / "01-colleague.eml").read_text().partition("\n\n")[2]

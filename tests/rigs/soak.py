@@ -12,7 +12,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from postsift.engine.state import State
+from postsift.engine.state import StateFolder
 from tests.rigs.common import pss_megabytes
 from tests.rigs.mail import HAM_TEXT, SPAM_TEXT, mail
 
@@ -65,7 +65,7 @@ def _reply(smtp, number):
 
 def reloads(daemon):
     """Endless steps that swap the policy and the model. The state must hold a trained model."""
-    state = State(daemon.state)
+    state = StateFolder(daemon.state)
     for turn, model in enumerate(itertools.cycle(["starter", state.current_name()])):
         daemon.write_policy(POLICY.format(5 + turn % 2))
         yield "policy"

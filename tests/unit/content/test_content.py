@@ -9,7 +9,7 @@ from postsift.engine.content.extract import HEADERS_READ, Extract, extract
 from postsift.engine.content.features import PAIRS, WORDS, features, split_words
 from postsift.engine.content.model_files import STARTER
 from postsift.engine.mail.message import read_message
-from postsift.engine.state import State
+from postsift.engine.state import StateFolder
 from tests.rigs.common import ROOT, postsift
 from tests.rigs.mail import HAM_TEXT, SPAM_TEXT, gtube, mail, multipart
 
@@ -146,7 +146,7 @@ def test_the_docs_list_the_headers_that_are_read():
     ],
 )
 def test_a_bad_model_is_refused_by_name(trained, tmp_path, file, damage, complaint):
-    state = State(shutil.copytree(trained, tmp_path / "state"))
+    state = StateFolder(shutil.copytree(trained, tmp_path / "state"))
     path = state.model_folder(state.current_name()) / file
     path.write_bytes(damage(path.read_bytes()))
     error = postsift("check", f"--state={state.folder}", "-", stdin=mail(), status=1)

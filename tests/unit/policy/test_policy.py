@@ -10,8 +10,8 @@ from postsift.engine.origin.networks import parse_ip
 from postsift.engine.policy.lint import warnings
 from postsift.engine.policy.list_files import read_list_file
 from postsift.engine.policy.load import load_policy
-from postsift.engine.policy.policy import Policy
-from postsift.engine.policy.reference import reference
+from postsift.engine.policy.reference import pages
+from postsift.engine.settings.policy import Policy
 from tests.rigs.common import NO_DNS, ROOT, postsift
 from tests.rigs.mail import gtube, mail, multipart
 
@@ -30,7 +30,8 @@ def test_the_shipped_policies():
 
 
 def test_the_reference_is_current():
-    assert (ROOT / "docs/policy.md").read_text() == reference()
+    for name, text in pages().items():
+        assert (ROOT / "docs" / name).read_text() == text
 
 
 def test_all_mistakes_are_reported_at_once(tmp_path):

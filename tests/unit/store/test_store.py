@@ -7,19 +7,19 @@ import pytest
 
 from postsift.engine.feedback.feedback import Feedback
 from postsift.engine.feedback.lesson import read_lesson
-from postsift.engine.policy.policy import Policy
-from postsift.engine.policy.settings import History
+from postsift.engine.settings.policy import Policy
+from postsift.engine.settings.sections import History
 from postsift.engine.store import corrections, history, schema
 from postsift.engine.store.database import StoreError
+from postsift.engine.store.entries import entry_of, first_id_at
 from postsift.engine.store.history import Search
-from postsift.engine.store.records import first_id_at, record_of
 from postsift.engine.verdict import Envelope
 from tests.rigs.mail import PITCH, gtube, mail
 
 
 @pytest.fixture
-def database(stores):
-    with stores.site() as opened:
+def database(databases):
+    with databases.site() as opened:
         yield opened
 
 
@@ -27,7 +27,7 @@ def database(stores):
 def record(judge):
     def record(raw=None, age=0.0, queue_id="Q", policy=None, **envelope):
         verdict = judge(raw or mail(), **envelope)
-        made = record_of(Envelope(**envelope), verdict, queue_id, policy or Policy())
+        made = entry_of(Envelope(**envelope), verdict, queue_id, policy or Policy())
         return made._replace(id=first_id_at(time.time() - age))
 
     return record
@@ -48,13 +48,13 @@ def test_a_record_comes_back_whole_and_once(database, record):
     add(database, stored)
     history.copy_records(database, [stored])
     assert everything(database) == [stored]
-    assert stored.kept.lesson == read_lesson(raw, "")
+    assert stored.text.lesson == read_lesson(raw, "")
 
 
 def test_nul_bytes_cost_no_batch(database, record):
     raw = mail("a\0b", "c\0d", "e\0@b.test")
     add(database, record(raw, sender="f\0@b.test", helo="\0"))
-    assert everything(database)[0].kept.lesson.digest == read_lesson(raw, "").digest
+    assert everything(database)[0].text.lesson.digest == read_lesson(raw, "").digest
 
 
 @pytest.mark.parametrize(
@@ -89,12 +89,12 @@ def test_pruning_by_age_size_and_text(database, record):
     ages = [8 * 86400, *range(60_000, 0, -60)]
     add(database, *(one._replace(id=first_id_at(time.time() - age)) for age in ages))
     history.prune(database, History())
-    assert [bool(each.kept) for each in everything(database)] == [True] * 1000
+    assert [bool(each.text) for each in everything(database)] == [True] * 1000
     history.prune(database, History(megabytes=2))
-    has_text = [bool(each.kept) for each in everything(database)]
+    has_text = [bool(each.text) for each in everything(database)]
     assert len(has_text) == 1000 and has_text == sorted(has_text) and 100 < sum(has_text) < 500
     history.prune(database, History(text=False))
-    assert not any(each.kept or each.subject for each in everything(database))
+    assert not any(each.text or each.subject for each in everything(database))
     history.prune(database, History(megabytes=0.2))
     assert 100 < len(everything(database)) < 600
     history.prune(database, History(days=0))
@@ -104,7 +104,7 @@ def test_pruning_by_age_size_and_text(database, record):
 def test_no_text_is_kept_on_request_or_of_outgoing_mail(record):
     private = record(policy=Policy(history=History(text=False)))
     outgoing = record(login="pat", sender="pat@example.org", recipients=("a@b.test",))
-    assert (private.kept, private.subject, outgoing.kept, outgoing.subject) == (None, "", None, "")
+    assert (private.text, private.subject, outgoing.text, outgoing.subject) == (None, "", None, "")
     assert len(outgoing.contacts) == 2
 
 
@@ -119,9 +119,9 @@ def test_learning_counts_once_replaces_and_forgets(database, starter):
     assert database.query("SELECT sketch, lesson FROM corrections") == [(None, None)]
 
 
-def test_writers_at_once_lose_nothing(stores, starter):
+def test_writers_at_once_lose_nothing(databases, starter):
     def learn(number):
-        with stores.site() as database:
+        with databases.site() as database:
             corrections.learn(
                 database, [read_lesson(mail(f"text {number}"), "")], "", True, starter
             )
@@ -129,19 +129,19 @@ def test_writers_at_once_lose_nothing(stores, starter):
     feedback = Feedback()
     with ThreadPoolExecutor(6) as pool:
         learning = [pool.submit(learn, number) for number in range(30)]
-        with stores.site() as reader:
+        with databases.site() as reader:
             for each in learning:
                 each.result()
                 feedback = corrections.caught_up(feedback, reader)
     assert len(feedback.corrections) == 30
 
 
-def test_migrations_run_in_order_and_a_newer_format_is_refused(stores, record, monkeypatch):
-    with stores.site() as database:
+def test_migrations_run_in_order_and_a_newer_format_is_refused(databases, record, monkeypatch):
+    with databases.site() as database:
         add(database, stored := record())
     with monkeypatch.context() as later:
         later.setattr(schema, "MIGRATIONS", (*schema.MIGRATIONS, ("CREATE TABLE later (a TEXT)",)))
-        with stores.site() as database:
+        with databases.site() as database:
             assert (everything(database), database.query("SELECT * FROM later")) == ([stored], [])
     with pytest.raises(StoreError, match="upgrade postsift"):
-        stores.site()
+        databases.site()

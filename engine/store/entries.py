@@ -2,20 +2,17 @@
 
 import threading
 import time
-from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
 
-from postsift.engine.content.extract import extract
 from postsift.engine.feedback.contacts import contacts_made
 from postsift.engine.feedback.lesson import Lesson, lesson_of
 from postsift.engine.mail.addresses import canonical_address
 from postsift.engine.mail.attachments.found import Attachment
-from postsift.engine.mail.limits import LimitError
-from postsift.engine.mail.message import read_body
-from postsift.engine.policy.policy import Policy
-from postsift.engine.verdict import Action, Envelope, Reason, Sender, Stage, Verdict
+from postsift.engine.reasons import CODES, Reason
+from postsift.engine.settings.policy import Policy
+from postsift.engine.verdict import Action, Envelope, Sender, Stage, Verdict
 
 # An id is the microseconds since 2026, and ten bits that tell the threads of a host apart.
 _EPOCH = 1_767_225_600
@@ -31,14 +28,14 @@ class Details(msgspec.Struct, frozen=True, omit_defaults=True):
     authentication: str = ""
 
 
-class Kept(msgspec.Struct, frozen=True):
+class StoredText(msgspec.Struct, frozen=True):
     """What learning and rules need of a message."""
 
     lesson: Lesson
     attachments: list[Attachment]
 
 
-class Record(NamedTuple):
+class HistoryEntry(NamedTuple):
     id: int
     host: str
     queue_id: str
@@ -52,7 +49,7 @@ class Record(NamedTuple):
     message_id: str
     subject: str
     details: Details
-    kept: Kept | None = None
+    text: StoredText | None = None
     contacts: tuple[int, ...] = ()
 
     @property
@@ -64,21 +61,21 @@ def first_id_at(seconds: float) -> int:
     return int((seconds - _EPOCH) * 1_000_000) << 10
 
 
-def record_of(envelope: Envelope, verdict: Verdict, queue_id: str, policy: Policy) -> Record:
-    head, message, read = verdict.head, verdict.message, verdict.extract
+def without_quotations(reasons: tuple[Reason, ...]) -> tuple[Reason, ...]:
+    return tuple(
+        r._replace(text="") if r.code in CODES and CODES[r.code].quotes_mail else r for r in reasons
+    )
+
+
+def entry_of(envelope: Envelope, verdict: Verdict, queue_id: str, policy: Policy) -> HistoryEntry:
+    head, message, extract = verdict.head, verdict.message, verdict.extract
     keeps_text = policy.history.text and not envelope.login
-    if keeps_text and head and verdict.stage == "origin" and verdict.sender:
-        with suppress(LimitError):  # the lists decided without it, but it can still be learnt
-            message = read_body(head)
-            read = extract(message, policy.actions.subject_prefix.strip())
     kept = None
-    if keeps_text and message and read:
+    if keeps_text and message and extract:
         files = [Attachment(name[-200:], kind) for name, kind in message.attachments[:_ATTACHMENTS]]
-        kept = Kept(lesson_of(message, read), files)
-    reasons = verdict.reasons
-    if not keeps_text:
-        reasons = tuple(r._replace(text="") if r.code == "EXECUTABLE" else r for r in reasons)
-    return Record(
+        kept = StoredText(lesson_of(message, extract), files)
+    reasons = verdict.reasons if keeps_text else without_quotations(verdict.reasons)
+    return HistoryEntry(
         first_id_at(time.time()) | threading.get_native_id() % 1024,
         policy.host,
         queue_id,

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from postsift.engine.policy.list_files import Stamp, stamp
 from postsift.engine.policy.load import PolicyError, load_policy
+from postsift.engine.store.databases import Databases
 from postsift.engine.store.keeper import FeedbackReader
-from postsift.engine.store.stores import Stores
 
 log = logging.getLogger(__name__)
 
@@ -30,12 +30,12 @@ class _Watch:
         return {file: stamp(file) for file in files}
 
 
-class Live:
-    def __init__(self, policy_path: Path | None, stores: Stores) -> None:
+class Reloader:
+    def __init__(self, policy_path: Path | None, databases: Databases) -> None:
         self._policy_path = policy_path
-        self.stores = stores
-        self.state = state = stores.state
-        self.reader = FeedbackReader(stores)
+        self.databases = databases
+        self.state = state = databases.state
+        self.reader = FeedbackReader(databases)
         self._policy_watch = _Watch((policy_path,) if policy_path else ())
         self._model_watch = _Watch((state.pointer,))
         self.policy = load_policy(policy_path)

@@ -4,40 +4,56 @@ import socket
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from postsift.engine.mail.addresses import canonical_address
 from postsift.engine.origin.lists import EntryList, keys_for, without_tag
 from postsift.engine.origin.standing import Lists
-from postsift.engine.policy import settings
+from postsift.engine.reasons import Code
+from postsift.engine.settings.dns import Dns
+from postsift.engine.settings.fields import OFF, POINTS
+from postsift.engine.settings.sections import Actions, History, Origin, Thresholds
+
+# The score of blocked mail, and with a minus that of allowed mail.
+LISTED_POINTS = 100.0
+
+T = TypeVar("T")
+_DEFAULTS: dict[type, Any] = {}
 
 
 class Override(NamedTuple):
+    """One `[recipients."..."]` table."""
+
     thresholds: dict[str, float]
     lists: Lists
 
 
 class RecipientPolicy(NamedTuple):
-    thresholds: settings.Thresholds
+    """The policy as it applies to one recipient."""
+
+    thresholds: Thresholds
     # The recipient's own lists first, the site's last.
     scopes: tuple[Lists, ...]
     is_complaints_desk: bool
     # The names under which this recipient may have made corrections.
     user_names: tuple[str, ...]
 
+    @property
+    def required(self) -> float:
+        """The points from which mail counts as spam."""
+        lowest = min(self.thresholds.tag, self.thresholds.quarantine, self.thresholds.reject)
+        return lowest if lowest < OFF else LISTED_POINTS
+
 
 @dataclass(frozen=True)
 class Policy:
-    actions: settings.Actions = field(default_factory=settings.Actions)
-    origin: settings.Origin = field(default_factory=settings.Origin)
-    dns: settings.Dns = field(default_factory=settings.Dns)
-    authentication: settings.AuthenticationSettings = field(
-        default_factory=settings.AuthenticationSettings
-    )
-    points: settings.Points = field(default_factory=settings.Points)
-    history: settings.History = field(default_factory=settings.History)
-    feedback: settings.FeedbackSettings = field(default_factory=settings.FeedbackSettings)
-    rules: tuple[settings.Rule, ...] = ()
+    actions: Actions = field(default_factory=Actions)
+    origin: Origin = field(default_factory=Origin)
+    dns: Dns = field(default_factory=Dns)
+    history: History = field(default_factory=History)
+    # The checks' own sections by their class, and `[points]`, where they differ from the default.
+    sections: dict[type, Any] = field(default_factory=dict)
+    changed_points: dict[str, float] = field(default_factory=dict)
     lists: Lists = field(default_factory=Lists)
     overrides: dict[str, Override] = field(default_factory=dict)
     skip_networks: tuple[EntryList, ...] = ()
@@ -47,13 +63,21 @@ class Policy:
     files: tuple[Path, ...] = ()
     warnings: tuple[str, ...] = ()
 
-    @cached_property
-    def authentication_id(self) -> str:
-        return self.authentication.id or f"postsift.{_host_name()}"
+    def __getitem__(self, section: type[T]) -> T:
+        if section not in _DEFAULTS:
+            _DEFAULTS[section] = section()
+        found: T = self.sections.get(section, _DEFAULTS[section])
+        return found
+
+    def points(self, name: str) -> float:
+        return self.changed_points.get(name, POINTS[name].default)
+
+    def points_for(self, code: Code) -> float:
+        return 0.0 if code.points is None else self.points(code.name.lower())
 
     @cached_property
     def host(self) -> str:
-        return self.history.host or _host_name()
+        return self.history.host or host_name()
 
     @cached_property
     def blocks_anyone(self) -> bool:
@@ -64,7 +88,7 @@ class Policy:
         delimiters = self.origin.recipient_delimiter
         keys = keys_for(address, delimiters) if self.overrides else ()
         overrides = [self.overrides[key] for key in keys if key in self.overrides]
-        thresholds: settings.Thresholds = self.actions
+        thresholds: Thresholds = self.actions
         for override in reversed(overrides):
             thresholds = replace(thresholds, **override.thresholds)
         scopes = tuple(filter(None, [*(override.lists for override in overrides), self.lists]))
@@ -74,5 +98,5 @@ class Policy:
         return RecipientPolicy(thresholds, scopes, mailbox in ("postmaster", "abuse"), names)
 
 
-def _host_name() -> str:
+def host_name() -> str:
     return socket.gethostname().lower().encode("ascii", "ignore").decode()

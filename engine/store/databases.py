@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from postsift.engine.state import State
+from postsift.engine.state import StateFolder
 from postsift.engine.store.database import Database, Postgres, Sqlite, StoreError, sqlite_path
 from postsift.engine.store.schema import migrate, version
 
@@ -13,10 +13,10 @@ _PATIENCE = 15.0
 
 
 @dataclass(frozen=True)
-class Stores:
+class Databases:
     """With a shared database, workers still use only a local file. The courier joins the two."""
 
-    state: State
+    state: StateFolder
     url: str | None = field(default=None, repr=False)
 
     @property

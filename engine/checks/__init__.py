@@ -1,0 +1,36 @@
+"""The checks, one a file. Within a phase they run in the order of CHECKS.
+
+A file opens with its reasoning, and declares a `CHECK`, its reason codes, any settings of its own,
+and a step for each phase that it takes part in. docs/architecture.md has an example.
+"""
+
+from postsift.engine.checks import (
+    attachments,
+    authentication,
+    blocklists,
+    contacts,
+    content,
+    corrections,
+    disguise,
+    exemptions,
+    gtube,
+    limits,
+    lists,
+    rules,
+)
+
+CHECKS = (
+    exemptions.CHECK,
+    limits.CHECK,
+    gtube.CHECK,
+    content.CHECK,
+    # Before authentication, so that its look-ups are under way while that waits for its own.
+    blocklists.CHECK,
+    authentication.CHECK,
+    lists.CHECK,
+    contacts.CHECK,
+    attachments.CHECK,
+    disguise.CHECK,
+    rules.CHECK,
+    corrections.CHECK,
+)

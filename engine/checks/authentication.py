@@ -1,0 +1,103 @@
+"""SPF, DKIM, DMARC and ARC: what is proven of the sender, and what a failure costs.
+
+Proof is what makes an allow entry or a correspondent count. Failures add points only for clients
+from outside, since the site's own hosts are seldom in its SPF record. An unanswered look-up adds
+nothing, and the credit that it may have cost can get mail tagged but never held or refused.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from postsift.engine.checks.check import Check, Phase
+from postsift.engine.context import Context
+from postsift.engine.mail.addresses import domain_of, organisation
+from postsift.engine.origin.results import believed_results
+from postsift.engine.settings import values
+from postsift.engine.settings.fields import section, setting
+from postsift.engine.settings.policy import host_name
+
+CHECK = Check("authentication", quotes_mail=False)
+DMARC_FAIL = CHECK.code(
+    "DMARC_FAIL", "DMARC fails, and the domain asks to quarantine or reject.", 3.0
+)
+DMARC_FAIL_LENIENT = CHECK.code("DMARC_FAIL_LENIENT", "DMARC fails under `p=none`.", 1.0)
+SPF_FAIL = CHECK.code("SPF_FAIL", "SPF says `fail`, and DMARC gives no answer.", 1.0)
+ALIGNED = CHECK.code(
+    "ALIGNED", "The From domain is authenticated, and every link stays with it.", -1.5
+)
+ARC_TRUSTED = CHECK.code("ARC_TRUSTED", "A trusted forwarder sealed it, which excuses a failure.")
+DNS_FAILED = CHECK.code("DNS_FAILED", "DNS did not answer, so authentication is incomplete.")
+
+
+@section("authentication")
+@dataclass(frozen=True)
+class AuthenticationSettings:
+    """The Authentication-Results header."""
+
+    id: str = setting(
+        "", values.HOST_NAME, "The id in our header. Empty means `postsift.` and the host's name."
+    )
+    trusted_verifier: str = setting(
+        "",
+        values.HOST_NAME,
+        "The id of a verifier that runs before postsift, whose header is believed. It must strip "
+        "forged copies of that header.",
+    )
+    trusted_sealers: tuple[str, ...] = setting(
+        (), values.DOMAINS, "Forwarders whose valid ARC seal excuses an SPF or DMARC failure."
+    )
+
+    @cached_property
+    def header_id(self) -> str:
+        return self.id or f"postsift.{host_name()}"
+
+
+@CHECK.at(Phase.HEADER)
+def verify(context: Context) -> None:
+    if context.envelope.login:
+        return
+    head = context.head
+    # The site's own hosts are verified only when there is something to prove.
+    is_worth_waiting = (
+        context.is_from_outside
+        or b"dkim-signature" in head.by_name
+        or any(context.standing_with(each).reasons for each in context.recipients)
+    )
+    lookups = context.lookups if is_worth_waiting else None
+    believed = []
+    if verifier := context.policy[AuthenticationSettings].trusted_verifier:
+        believed = believed_results(head.by_name.get(b"authentication-results", []), verifier)
+    if lookups or believed:
+        # Imported late: the DNS libraries would double the start-up time of `check`.
+        from postsift.engine.origin.authenticate import authenticate
+
+        found = authenticate(head, context.client, context.envelope_sender, believed, lookups)
+        context.authentication = found
+        context.sender = context.sender._replace(envelope=found.sender, author=found.author)
+
+
+@CHECK.at(Phase.BODY)
+def weigh(context: Context) -> None:
+    if not context.is_from_outside:
+        return
+    found, domain = context.authentication, domain_of(context.head.author)
+    if found.author == "proven":
+        owner = organisation(domain)
+        if all(organisation(link.host) == owner for link in context.message.links if link.host):
+            context.add(ALIGNED, f"{domain} is authenticated, and no link leads elsewhere")
+        return
+    if found.author == "dns-failed":
+        context.doubt += max(-context.policy.points_for(ALIGNED), 0.0)
+    if is_incomplete := any(result.outcome == "temperror" for result in found.results):
+        context.add(DNS_FAILED, "DNS did not answer, so authentication is incomplete")
+    sealers = context.policy[AuthenticationSettings].trusted_sealers
+    for arc in found.of("arc"):
+        if arc.outcome in ("pass", "temperror") and arc.domain in sealers:
+            if arc.outcome == "pass":
+                context.add(ARC_TRUSTED, f"forwarded and sealed by {arc.domain}")
+            return
+    if found.has("dmarc", "fail"):
+        code = DMARC_FAIL_LENIENT if found.dmarc_policy == "none" else DMARC_FAIL
+        context.add(code, f"DMARC fails for {domain}")
+    elif found.has("spf", "fail") and not is_incomplete:
+        context.add(SPF_FAIL, f"SPF does not permit {context.client.ip}")

@@ -1,0 +1,51 @@
+"""Turns an entry of the history back into something that the checks can judge."""
+
+from dataclasses import replace
+
+from postsift.engine.checks.rules import Rules
+from postsift.engine.content.model import Model
+from postsift.engine.context import Context, Recollection
+from postsift.engine.feedback.feedback import Feedback
+from postsift.engine.mail.links import Link
+from postsift.engine.mail.message import Message, read_head, read_message
+from postsift.engine.scan import judge
+from postsift.engine.settings.policy import Policy
+from postsift.engine.store.entries import HistoryEntry, StoredText
+from postsift.engine.verdict import Action, Envelope, Sender
+
+
+def action_under(
+    policy: Policy, entry: HistoryEntry, current: Policy, model: Model, feedback: Feedback
+) -> Action | None:
+    """What `policy` would have done. None if that depends on text that was not kept."""
+    details, text = entry.details, entry.text
+    envelope = Envelope(entry.client, details.helo, entry.sender, entry.recipients, details.login)
+    message = _as_far_as_kept(text) if text else None
+    head = message.head if message else read_head(b"")
+    was_judged = entry.stage not in ("origin", "error")
+    recollection = Recollection(
+        details.sender or Sender(entry.client),
+        details.reasons if was_judged else (),
+        message,
+        text.lesson.extract if text else None,
+    )
+    head = replace(head, authors=[entry.author] if entry.author else [])
+    context = Context(envelope, head, policy, model, feedback, recollection=recollection)
+    action = judge(context).action
+    if text or not context.undecided or context.is_settled or policy.actions.observe:
+        return action
+    tried = {rule.conditions for rule in current[Rules]}
+    return action if was_judged and all(r.conditions in tried for r in policy[Rules]) else None
+
+
+def _as_far_as_kept(text: StoredText) -> Message:
+    extract = text.lesson.extract
+    links = [Link("", "", domain) for domain in text.lesson.reach if not domain.startswith(".")]
+    headers = read_message(extract.headers.encode("latin-1", "replace"))
+    return replace(
+        headers,
+        subject=extract.subject,
+        text=extract.text,
+        links=links,
+        attachments=text.attachments,
+    )

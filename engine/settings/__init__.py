@@ -1,0 +1,1 @@
+"""What a policy is made of: the kinds of value, the sections, and the loaded whole."""
