@@ -162,7 +162,7 @@ class Context:
         """The body, read on first use. Before the body phase this may raise LimitError."""
         if self._body is None:
             try:
-                self._body = read_body(self.head)
+                self._body = read_body(self.head, self.clock)
             except LimitError as error:
                 self._body = error
         if isinstance(self._body, LimitError):

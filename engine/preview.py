@@ -6,6 +6,7 @@ from postsift.engine.checks.rules import Rules
 from postsift.engine.content.model import Model
 from postsift.engine.context import Context, Recollection
 from postsift.engine.feedback.feedback import Feedback
+from postsift.engine.mail.attachments.hazards import hazards_by_name
 from postsift.engine.mail.links import Link
 from postsift.engine.mail.message import Message, read_head, read_message
 from postsift.engine.scan import judge
@@ -48,4 +49,5 @@ def _as_far_as_kept(text: StoredText) -> Message:
         text=extract.text,
         links=links,
         attachments=text.attachments,
+        hazards=hazards_by_name(text.attachments),
     )

@@ -1,31 +1,41 @@
-"""Attachments that are programs. Honest senders hardly ever mail one."""
+"""Dangerous files, attached or inside other files.
 
-import re
+Honest senders hardly ever mail a program, a disk image or a sign-in page. The other kinds do occur
+in good mail, and so only add to a suspicion. docs/attachments.md says how each is known.
+"""
 
 from postsift.engine.checks.check import Check, Phase
 from postsift.engine.context import Context
+from postsift.engine.mail.attachments.found import Danger
+from postsift.engine.reasons import Code
 
 CHECK = Check("attachments")
-EXECUTABLE = CHECK.code("EXECUTABLE", "An attachment's name or type is that of a program.", 5.0)
+EXECUTABLE = CHECK.code("EXECUTABLE", "A file is a program, by its name, type or first bytes.", 5.0)
+DISK_IMAGE = CHECK.code("DISK_IMAGE", "A file is a disk image, which can carry programs.", 5.0)
+SIGN_IN_PAGE = CHECK.code("SIGN_IN_PAGE", "An attached web page asks for a password.", 5.0)
+PAGE_SCRIPT = CHECK.code("PAGE_SCRIPT", "An attached web page or SVG runs a script.", 2.5)
+MACROS = CHECK.code("MACROS", "An attached document has macros.", 3.0)
+ENCRYPTED_ARCHIVE = CHECK.code("ENCRYPTED_ARCHIVE", "An archive needs a password.", 2.5)
+ATTACHMENT_BOMB = CHECK.code(
+    "ATTACHMENT_BOMB", "A file costs far more to open than its size suggests.", 3.0
+)
 
-_PROGRAM_ENDINGS = frozenset(
-    (
-        "apk appx bat chm cmd com cpl exe hta jar js jse lnk msc msi msix pif ps1 reg scr vbe "
-        "vbs wsf wsh xll"
-    ).split()
-)
-_PROGRAM_TYPE = re.compile(
-    r"application/(?:x-)?(?:msdownload|msdos-program|dosexec|executable|msi|ms-shortcut|hta|"
-    r"vnd\.microsoft\.portable-executable)"
-)
+_CODES: dict[Danger, Code] = {
+    "program": EXECUTABLE,
+    "disk-image": DISK_IMAGE,
+    "sign-in": SIGN_IN_PAGE,
+    "script": PAGE_SCRIPT,
+    "macros": MACROS,
+    "encrypted": ENCRYPTED_ARCHIVE,
+    "bomb": ATTACHMENT_BOMB,
+}
 
 
 @CHECK.at(Phase.BODY)
-def find_programs(context: Context) -> None:
-    for name, media_type in context.message.attachments:
-        # Windows drops trailing dots and spaces from a name.
-        stem, dot, ending = name.lower().rstrip(". ").rpartition(".")
-        is_program = dot and ending in _PROGRAM_ENDINGS and not (ending == "com" and "@" in stem)
-        if is_program or _PROGRAM_TYPE.fullmatch(media_type):
-            context.add(EXECUTABLE, f"the attachment {name[-80:]!r} ({media_type}) is a program")
-            return
+def report_hazards(context: Context) -> None:
+    reported = set()
+    for danger, name, why in context.message.hazards:
+        if danger not in reported:
+            reported.add(danger)
+            file = f"the attachment {name[-80:]!r}" if name else "an attachment without a name"
+            context.add(_CODES[danger], f"{file} {why}")

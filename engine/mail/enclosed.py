@@ -17,7 +17,6 @@ _USUAL_FIELDS = frozenset(
 _FIELD = re.compile(rb">?From |[!-9;-~]+[ \t]*:")
 _REPORT_BYTES = 50_000
 _WRAPPINGS = 5
-_WORDS_IN_A_NAME = 20
 
 
 def is_mail(start: bytes) -> bool:
@@ -52,7 +51,7 @@ def attached_messages(raw: bytes) -> list[bytes]:
 
 
 def _attached(part: Part, parent: Part | None) -> Iterator[bytes]:
-    is_named = part.file_name(_WORDS_IN_A_NAME).lower().endswith(_MESSAGE_ENDINGS)
+    is_named = part.file_name().lower().endswith(_MESSAGE_ENDINGS)
     if is_named or part.media_type in _MESSAGE_TYPES or part.parameter(_MARK) == "original":
         yield _content(part, parent)
     else:

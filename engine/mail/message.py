@@ -1,6 +1,7 @@
 """The one reader that training and serving share."""
 
 import re
+import time
 from dataclasses import dataclass, replace
 
 from postsift.engine.clock import UNLIMITED, Clock
@@ -101,7 +102,7 @@ def read_message(raw: Raw) -> Message:
 def read_body(head: Head, clock: Clock = UNLIMITED, open_files: OpenFiles = open_apart) -> Message:
     if len(head.fields) > MAX_FIELDS:
         raise LimitError(f"message has more than {MAX_FIELDS} header fields")
-    budget = Budget()
+    budget, started = Budget(), time.thread_time()
     parts, *rivals = budget.attempt(
         "mime", lambda: find_readings(head.raw, head.start), lambda: [[_as_one_part(head)]]
     )
@@ -110,16 +111,16 @@ def read_body(head: Head, clock: Clock = UNLIMITED, open_files: OpenFiles = open
     views = Views(shown, reader, rivals, budget)
     links = budget.attempt("links", lambda: with_inner_links(views.links()), lambda: shown.links)
     files = _under_each_name(parts, rivals, budget)
+    body = Contents(shown.text, links)
     whole = budget.attempt(
-        "files",
-        lambda: with_attachments(files, shown.text, links, clock, open_files),
-        lambda: Contents(shown.text, links),
+        "files", lambda: with_attachments(files, body, clock, open_files, started), lambda: body
     )
     if len(whole.links) > len(links):
         whole.links = budget.attempt("links", lambda: with_inner_links(whole.links), lambda: links)
     text, split_in_text = as_shown(whole.text)
     hidden_text = shown.hidden and tidy(as_shown(shown.hidden)[0])
     unshown = views.unshown(text)
+    without_files = (as_shown(whole.own_text)[0],) if whole.own_text else ()
     subject, split_in_subject = _header(head.by_name.get(b"subject", []), reader.charset, budget)
     return Message(
         head=head,
@@ -135,7 +136,7 @@ def read_body(head: Head, clock: Clock = UNLIMITED, open_files: OpenFiles = open
         media_types=[part.media_type for part in parts],
         charset=reader.charset,
         split_words=split_in_subject + split_in_text,
-        other_views=views.others(text, hidden_text, unshown),
+        other_views=without_files + views.others(text, hidden_text, unshown),
         faults=tuple(budget.faults),
     )
 

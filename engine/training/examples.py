@@ -61,7 +61,8 @@ class Inputs:
 
     def messages(self) -> Iterator[Labelled]:
         # Both are opened first, so that a wrong path is named before anything is read.
-        for mail, is_spam in [(read_paths(self.ham), False), (read_paths(self.spam), True)]:
+        ham, spam = (read_paths(paths, to_learn=True) for paths in (self.ham, self.spam))
+        for mail, is_spam in [(ham, False), (spam, True)]:
             yield from (Labelled(name, raw, is_spam) for name, raw in mail)
         if self.table:
             for row in read_table(self.table, self.label_column, self.text_column):

@@ -182,6 +182,7 @@ def test_the_daemon_scans_on_beside_hangs_and_leaves_no_orphan(folder):
             outcomes = list(pool.map(daemon.send, [HANG, ZIPPED_PROGRAM, ZIPPED_PROGRAM] * 4))
         codes = [daemon.logged(outcome)["reasons"].split(",") for outcome in outcomes]
         assert ["EXECUTABLE" in each for each in codes] == [False, True, True] * 4
+        assert ["ATTACHMENT_BOMB" in each for each in codes] == [True, False, False] * 4
         others = launchers(daemon.process.pid)
         assert len(others) >= 2
         os.kill(worker, signal.SIGKILL)

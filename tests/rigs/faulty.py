@@ -20,8 +20,8 @@ FAULTS = {
 }
 
 
-def faulty_read(head):
-    message = real_read(head)
+def faulty_read(head, clock):
+    message = real_read(head, clock)
     FAULTS.get(message.subject, lambda: None)()
     return message
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from postsift.engine.mail.attachments.found import File, Hazard, ending_of
+from postsift.engine.mail.attachments.found import Attachment, File, Hazard, ending_of
 from postsift.engine.mail.attachments.kinds import kind_by_content
 
 _PROGRAMS = frozenset(
@@ -30,7 +30,7 @@ _SOURCES = frozenset(
 )
 _PAGE_FOLDER = re.compile(r"[_-](?:files|Dateien|fichiers|archivos|arquivos|bestanden)/")
 _BUILD_FILES = ("makefile", "cmakelists.txt", "configure", "pom.xml", "package.json", "gradlew")
-_LIBRARIES = frozenset("dll dylib node pyd so".split())
+_LIBRARY = re.compile(r"\.(?:dll|dylib|node|pyd|so(?:\.\d+){0,4})$")
 
 _SHORTCUT = b"L\0\0\0\x01\x14\x02\0\0\0\0\0\xc0\0\0\0\0\0\0F"
 # ELF, but for object files and core dumps; and Mach-O.
@@ -74,6 +74,13 @@ def hazard_of(file: File) -> Hazard | None:
     return None
 
 
+def hazards_by_name(attachments: list[Attachment]) -> list[Hazard]:
+    """For mail of which only the names are kept."""
+    in_project = is_project(name for name, _ in attachments)
+    files = (File(name, kind, b"", in_project and "/" in name) for name, kind in attachments)
+    return list(filter(None, map(hazard_of, files)))
+
+
 def _why_a_program(file: File, name: str, ending: str) -> str:
     head = file.data
     if ending in _PROGRAMS or _PROGRAM_TYPE.fullmatch(file.media_type):
@@ -82,10 +89,10 @@ def _why_a_program(file: File, name: str, ending: str) -> str:
         return "is a program"
     if head.startswith(_SHORTCUT):
         return "is a Windows shortcut, by its first bytes"
-    if _is_windows_program(head):
-        is_library = file.in_project and ending in _LIBRARIES
-        return "" if is_library else "is a Windows program, by its first bytes"
-    if _UNIX_PROGRAM.match(head) and not file.in_project:
+    is_library = bool(_LIBRARY.search(name))
+    if _is_windows_program(head) and not (is_library and file.in_project):
+        return "is a Windows program, by its first bytes"
+    if _UNIX_PROGRAM.match(head) and not (is_library or file.in_project):
         return "is a Linux or macOS program, by its first bytes"
     return ""
 

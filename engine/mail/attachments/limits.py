@@ -5,6 +5,9 @@
 PATIENT_SECONDS = 0.15
 FILE_SECONDS = 0.35
 MESSAGE_SECONDS = 0.55
+# Less if the text was costly to read, down to the second figure, so that all fits the first.
+WITH_TEXT_SECONDS = 0.7
+LEAST_MESSAGE_SECONDS = 0.15
 # Wall time, after which a scan goes on without the rest. That is evidence of nothing.
 WAIT_SECONDS = 5.0
 MEMORY = 140_000_000
@@ -19,6 +22,7 @@ HEAD_BYTES = 0x8006
 FILES = 200
 DEPTH = 5
 NAMES = 1_000
+HAZARDS_OF_A_KIND = 10
 NAME_CHARS = 300
 TEXT_CHARS = 20_000
 PAGE_BYTES = 2_000_000

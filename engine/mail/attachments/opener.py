@@ -139,7 +139,7 @@ class Walk:
             return
         name = _tidy(found.name[-limits.NAME_CHARS :])
         if isinstance(found, Hazard):
-            if left := self._hazards_left.get(found.danger, 10):
+            if left := self._hazards_left.get(found.danger, limits.HAZARDS_OF_A_KIND):
                 self._hazards_left[found.danger] = left - 1
                 self._found.hazards.append(found._replace(name=name))
                 self.flush()

@@ -1,11 +1,13 @@
 """Gathers the names, hazards, text and links of a message's files."""
 
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from postsift.engine.clock import Clock
 from postsift.engine.mail.attachments import limits, uuencode
+from postsift.engine.mail.attachments.embedded import pictures_in_body
 from postsift.engine.mail.attachments.found import Attachment, File, Found, Hazard, Shown
 from postsift.engine.mail.attachments.hazards import hazard_of
 from postsift.engine.mail.attachments.kinds import KINDS, kind_by_content, kinds_of
@@ -13,13 +15,13 @@ from postsift.engine.mail.headers import Raw
 from postsift.engine.mail.limits import LINKS, TEXT_CHARS
 from postsift.engine.mail.links import Link
 from postsift.engine.mail.parts import Part
+from postsift.engine.mail.transfer import undo_transfer_encoding
 
-_WORDS_IN_NAMES = 200_000
 _GLANCE_BYTES = 200
 _HEAD_BYTES = limits.HEAD_BYTES * 3 // 2  # as base64
 # All the heads of one message. The openers look at what is left.
 _HEADS_BYTES = 8_000_000
-_HAZARDS = 100
+_HTML_BODIES = 3
 
 
 class Sealed(NamedTuple):
@@ -34,7 +36,7 @@ class Sealed(NamedTuple):
     end: int
 
 
-OpenFiles = Callable[[list[Sealed], Clock], Iterable[Found]]
+OpenFiles = Callable[[list[Sealed], Clock, float], Iterable[Found]]
 
 
 @dataclass(slots=True)
@@ -45,67 +47,83 @@ class Contents:
     links: list[Link]
     attachments: list[Attachment] = field(default_factory=list)
     hazards: list[Hazard] = field(default_factory=list)
+    # The message's own text, if its files have added to it. Theirs must not outweigh it.
+    own_text: str = ""
 
 
-def open_apart(files: list[Sealed], clock: Clock) -> Iterable[Found]:
+def open_apart(files: list[Sealed], clock: Clock, seconds: float) -> Iterable[Found]:
     from postsift.engine.mail.attachments.sandbox import open_files
 
-    return open_files(files, clock)
+    return open_files(files, clock, seconds)
 
 
 def with_attachments(
-    parts: list[Part], text: str, links: list[Link], clock: Clock, open_files: OpenFiles
+    parts: list[Part], body: Contents, clock: Clock, open_files: OpenFiles, started: float
 ) -> Contents:
-    text, blocks = uuencode.cut_out(text)
-    contents = Contents(text, links)
-    sealed: list[Sealed] = []
+    """`started` is the thread's processor time when the reading of this message began."""
+    text, blocks = uuencode.cut_out(body.text)
+    contents = Contents(text, body.links)
+    sealed = [*_look_at_parts(parts, contents), *_embedded_pictures(parts)]
+    for name, block in blocks:
+        contents.attachments.append(Attachment(name, "application/octet-stream"))
+        _add_hazard(hazard_of(File(name)), contents)
+        sealed.append(Sealed("", "", "uuencoded", b"", block, 0, len(block)))
+    if sealed:
+        sealed.sort(key=lambda file: (KINDS.index(file.kind), file.end - file.start))
+        left = limits.WITH_TEXT_SECONDS - (time.thread_time() - started)
+        seconds = max(min(left, limits.MESSAGE_SECONDS), limits.LEAST_MESSAGE_SECONDS)
+        _gather(open_files(sealed, clock, seconds), contents)
+    return contents
+
+
+def _look_at_parts(parts: list[Part], contents: Contents) -> Iterator[Sealed]:
     room = _HEADS_BYTES
     for part in parts:
-        name = part.file_name(_WORDS_IN_NAMES // len(parts))
+        name = part.file_name()
         is_body = part.children or part.media_type.startswith(("text/", "multipart/"))
         if name or part.is_attachment or not is_body:
             contents.attachments.append(Attachment(name, part.media_type))
         elif "calendar" not in part.media_type:
             continue
-        head = b"" if part.children else _head(part, room)
-        room -= len(head)
-        file = File(name, part.media_type, head)
-        kind = _look(file, contents, has_more=part.end - part.start > 4 * len(head) + 400)
-        if kind and not part.children:
-            sealed.append(
-                Sealed(name, part.media_type, kind, part.encoding, part.raw, part.start, part.end)
-            )
-    for name, block in blocks:
-        contents.attachments.append(Attachment(name, "application/octet-stream"))
-        _look(File(name), contents)
-        sealed.append(Sealed("", "", "uuencoded", b"", block, 0, len(block)))
-    if sealed:
-        sealed.sort(key=lambda file: (KINDS.index(file.kind), file.end - file.start))
-        _gather(open_files(sealed, clock), contents)
-    return contents
+        # What is labelled as a message in base64 may be any file, and saved under its name.
+        is_file = not part.children or part.encoding == b"base64"
+        file = File(name, part.media_type, _head(part, room) if is_file else b"")
+        room -= len(file.data)
+        _add_hazard(hazard_of(file), contents)
+        kind = _kind(file, part.end - part.start) if is_file else ""
+        if kind and not (part.children and kind == "messages"):
+            yield Sealed(name, part.media_type, kind, part.encoding, part.raw, part.start, part.end)
+
+
+def _embedded_pictures(parts: list[Part]) -> Iterator[Sealed]:
+    bodies = [part for part in parts if part.media_type == "text/html" and not part.is_attachment]
+    for part in bodies[:_HTML_BODIES]:
+        for picture in pictures_in_body(part):
+            glance = undo_transfer_encoding(picture[:_GLANCE_BYTES], b"base64")
+            if kinds_of(File("", data=glance)) == ["pictures"]:
+                yield Sealed("", "", "pictures", b"base64", picture, 0, len(picture))
 
 
 def _head(part: Part, room: int) -> bytes:
     glance = part.content(_GLANCE_BYTES)
     is_plain_to_see = part.media_type.startswith("image/") and kind_by_content(glance) == "pictures"
-    return glance if is_plain_to_see or room < 0 else part.content(_HEAD_BYTES)
+    is_all = part.end - part.start <= _GLANCE_BYTES
+    return glance if is_plain_to_see or is_all or room < 0 else part.content(_HEAD_BYTES)
 
 
-def _look(file: File, contents: Contents, has_more: bool = False) -> str:
-    """Notes the file's hazard, and returns the kind that it is to be opened as."""
-    if hazard := hazard_of(file):
-        _add_hazard(hazard, contents)
+def _kind(file: File, encoded_size: int) -> str:
     if kinds := kinds_of(file):
         return min(kinds, key=KINDS.index)
-    # Padding in the encoding has kept its first bytes out of sight.
-    is_unseen = has_more and len(file.data) < 300 and not kind_by_content(file.data)
-    return KINDS[0] if is_unseen else ""
+    # Padding in the encoding may have kept its first bytes out of sight. An opener sees them all.
+    is_unseen = len(file.data) < 300 and encoded_size > 4 * len(file.data) + 400
+    return KINDS[0] if is_unseen and not kind_by_content(file.data) else ""
 
 
-def _add_hazard(hazard: Hazard, contents: Contents) -> None:
-    alike = [each.name for each in contents.hazards if each.danger == hazard.danger]
-    if len(alike) < _HAZARDS and hazard.name not in alike:
-        contents.hazards.append(hazard)
+def _add_hazard(hazard: Hazard | None, contents: Contents) -> None:
+    if hazard:
+        alike = [each.name for each in contents.hazards if each.danger == hazard.danger]
+        if len(alike) < limits.HAZARDS_OF_A_KIND and hazard.name not in alike:
+            contents.hazards.append(hazard)
 
 
 def _gather(findings: Iterable[Found], contents: Contents) -> None:
@@ -120,7 +138,7 @@ def _gather(findings: Iterable[Found], contents: Contents) -> None:
             links.update((link.target, link) for link in found.links[: LINKS - len(links)])
             known = known or _squeezed(contents.text[:TEXT_CHARS]) + " "
             # An invitation comes twice, and a page may have been read as the body already.
-            if room > 0 and (words := _squeezed(found.text)) not in known:
+            if room > 0 and (words := _squeezed(found.text)) and words not in known:
                 texts.append(found.text)
                 known += words
                 room -= len(found.text)
@@ -131,6 +149,7 @@ def _gather(findings: Iterable[Found], contents: Contents) -> None:
     for link in contents.links:
         links.pop(link.target, None)
     contents.links = [*contents.links, *links.values()]
+    contents.own_text = contents.text if len(texts) > 1 else ""
     contents.text = "\n\n".join(filter(None, texts))
 
 

@@ -113,9 +113,9 @@ _openers = _Openers()
 os.register_at_fork(after_in_child=forget_openers)
 
 
-def open_files(files: list[Sealed], clock: Clock) -> Iterator[Found]:
+def open_files(files: list[Sealed], clock: Clock, seconds: float) -> Iterator[Found]:
     """Never raises for a file: what goes wrong costs only what was not yet read."""
-    visit = _Visit(_openers, clock)
+    visit = _Visit(_openers, clock, seconds)
     try:
         visit.wait_for(visit.take_place)
         try:
@@ -130,10 +130,10 @@ def open_files(files: list[Sealed], clock: Clock) -> Iterator[Found]:
 class _Visit:
     """The work on one message's files."""
 
-    def __init__(self, openers: _Openers, clock: Clock) -> None:
+    def __init__(self, openers: _Openers, clock: Clock, seconds: float) -> None:
         self.openers = openers
         self.found: list[Found] = []
-        self.seconds_left = limits.MESSAGE_SECONDS
+        self.seconds_left = seconds
         self._reply_room = _REPLY_BYTES
         self._while_waiting = clock.while_waiting
         # Half of a scan's time stays for the rest of it. With no deadline, nobody is waiting.

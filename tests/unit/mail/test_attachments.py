@@ -4,6 +4,7 @@ import bz2
 import gzip
 import json
 import lzma
+import quopri
 import random
 import struct
 import zipfile
@@ -49,7 +50,7 @@ def short(value):
 
 
 @pytest.mark.parametrize("case", EXPECTED)
-def test_cases(case):
+def test_cases(case, judge):
     expected, (stored,) = EXPECTED[case], read_paths([CASES / f"{case}.eml"])
     message = read_message(stored.raw)
     text = " ".join(message.text.split())
@@ -58,7 +59,7 @@ def test_cases(case):
     assert [words for words in expected["text_lacks"] if words in text] == []
     assert set(expected.get("links_has", [])) <= hosts(message)
     assert set(expected.get("attachments_has", [])) <= set(names(message))
-    is_program = "program" in {hazard.danger for hazard in message.hazards}
+    is_program = "EXECUTABLE" in [reason.code for reason in judge(stored.raw).reasons]
     assert is_program == ("EXECUTABLE" in expected.get("reasons_has", []))
 
 
@@ -168,6 +169,7 @@ def test_hazards(name, data, danger):
         ("page.zip", zipped({"News.html": b"<script>x</script>", "News_files/a.js": b"x"})),
         ("plugin.zip", zipped({"a.dll": PROGRAM, "tests.zip": zipped({"a.js": "x"}), **SOURCES})),
         ("db.example.com", b"@ IN SOA"),
+        ("libfoo.so.1", ELF),
         ("crash.core", ELF[:16] + b"\4" + ELF[17:]),
         ("counter.vhd", b"library ieee;"),
         ("root.img", b"hsqs" + bytes(99)),
@@ -263,6 +265,46 @@ def test_a_qr_code_inside_a_page():
     assert hosts(read("a.htm", b'<img src="data:image/png;base64,%b">' % picture)) == {
         "mfa.example.com"
     }
+
+
+@pytest.mark.parametrize("encode", [bytes, quopri.encodestring, base64.encodebytes])
+def test_a_qr_code_inside_the_body(encode):
+    picture = base64.b64encode(files.saved(files.qr_code(LINK)))
+    label = {bytes: "7bit", quopri.encodestring: "quoted-printable"}.get(encode, "base64")
+    body = encode(b'<p>Scan this</p><img src="data:image/png;base64,%b">' % picture).decode()
+    raw = mail(body, headers=f"Content-Transfer-Encoding: {label}\n", kind="text/html")
+    assert hosts(read_message(raw)) == {"mfa.example.com"}
+
+
+def test_the_text_without_its_files_stays_a_view_of_its_own():
+    assert read("a.pdf", files.pdf("Minutes of the meeting")).other_views == ("Here it is.",)
+    assert read("a.zip", zipped({"a.txt": b"x"})).other_views == ()
+
+
+def test_a_file_that_is_labelled_as_a_message():
+    raw = carrying({"a.zip": zipped({"a.exe": b"x"})}, kind="message/rfc822")
+    assert [hazard.name for hazard in read_message(raw).hazards] == ["a.exe"]
+
+
+def test_each_danger_is_one_reason(judge):
+    attached = {
+        "a.zip": zipped({"a.exe": b"x", "b.exe": b"x", "a.iso": b"x"}),
+        "a.html": SIGN_IN + b"<script>run()</script>",
+        "a.docx": files.word_file({"word/vbaProject.bin": b"x"}),
+        "a.rar": files.rar({"a.pdf": b"x"}, encrypted=True),
+        "a.png": files.blank_png(20_001),
+    }
+    reasons = [r for r in judge(carrying(attached)).reasons if "the attachment" in r.text]
+    assert {reason.code: reason.text.split("'")[1] for reason in reasons} == {
+        "EXECUTABLE": "a.exe",
+        "DISK_IMAGE": "a.iso",
+        "SIGN_IN_PAGE": "a.html",
+        "PAGE_SCRIPT": "a.html",
+        "MACROS": "a.docx",
+        "ENCRYPTED_ARCHIVE": "a.rar",
+        "ATTACHMENT_BOMB": "a.png",
+    }
+    assert len(reasons) == 7 and all(reason.points > 0 for reason in reasons)
 
 
 def test_an_invitation_is_read_once_with_its_files():

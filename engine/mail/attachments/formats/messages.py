@@ -14,7 +14,7 @@ from postsift.engine.mail.transfer import undo_transfer_encoding
 def read(file: File, patience: Patience) -> Iterator[Read]:
     sealed: list[Sealed] = []
 
-    def set_aside(files: list[Sealed], clock: Clock) -> list[Found]:
+    def set_aside(files: list[Sealed], clock: Clock, seconds: float) -> list[Found]:
         sealed.extend(files)
         return []
 

@@ -13,7 +13,7 @@ from postsift.engine.mail.attachments.formats import Patience, Read, member
 from postsift.engine.mail.attachments.formats.pictures import codes_in
 from postsift.engine.mail.attachments.found import File, Shown
 from postsift.engine.mail.limits import LINKS
-from postsift.engine.mail.links import Link, host_of, links_in_text
+from postsift.engine.mail.links import Link, link_to, links_in_text
 
 # Without this, PDFium reads through all the fonts of the machine, at the first file's expense.
 _NO_FOLDERS = (ctypes.POINTER(ctypes.c_char) * 1)()
@@ -52,8 +52,7 @@ def _link_annotations(document: Any, page: Any) -> Iterator[Link]:
     while position.value < LINKS and raw.FPDFLink_Enumerate(page, position, ctypes.byref(link)):
         action = raw.FPDFLink_GetAction(link)
         if action and 0 < raw.FPDFAction_GetURIPath(document, action, target, 32_768) <= 32_768:
-            url = target.value[:2000].decode(errors="replace").strip()
-            yield Link(url, "", host_of(url))
+            yield link_to(target.value.decode(errors="replace"))
 
 
 def _codes_on(page: Any) -> Shown:

@@ -10,7 +10,7 @@ from PIL import Image
 from postsift.engine.mail.attachments import limits
 from postsift.engine.mail.attachments.formats import Patience, Read
 from postsift.engine.mail.attachments.found import File, Hazard, Shown
-from postsift.engine.mail.links import Link, host_of, links_in_text
+from postsift.engine.mail.links import Link, link_to, links_in_text
 
 # Only what mail clients show. Some of Pillow's other plugins run programs.
 _FORMATS = ("Png", "Jpeg", "Gif", "WebP", "Bmp", "Tiff", "Avif")
@@ -49,7 +49,6 @@ def codes_in(grey: bytes, width: int, height: int) -> Shown:
     links: list[Link] = []
     # The search finds a QR code at any angle without turning the picture.
     for code in zxingcpp.read_barcodes(pixels, _QR_CODES, try_rotate=False):
-        text = code.text.strip()[:2000]
-        host = "" if " " in text else host_of(text)
-        links += [Link(text, "", host)] if host else links_in_text(text)
+        whole = link_to(code.text)
+        links += [whole] if whole.host and " " not in whole.target else links_in_text(code.text)
     return Shown("", links)
