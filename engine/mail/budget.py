@@ -26,6 +26,7 @@ class Budget:
         self.links = limits.LINKS_EXAMINED
         self.faults: list[str] = []
         self._css_deadline = 0.0
+        self._css_steps = 0
 
     def attempt(
         self, step: str, careful: Callable[[], Result], crude: Callable[[], Result]
@@ -52,6 +53,13 @@ class Budget:
         self.escaped_css_chars -= chars
         if self.escaped_css_chars < 0:
             raise TooCostly(f"more than {limits.ESCAPED_CSS_CHARS} characters need a tokenizer")
+
+    def count_css_step(self, chars: int = 0) -> None:
+        """For steps that are cheaper than a look at the clock."""
+        self._css_steps += 1 + chars // 200
+        if self._css_steps > 64:
+            self._css_steps = 0
+            self.check_css_time()
 
     def check_css_time(self) -> None:
         """What a selector costs cannot be told from its text, so CPU time is the measure."""

@@ -1,22 +1,26 @@
 """Gives each element of a page its own style, from attributes, style sheets and `style`."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from operator import methodcaller
 
 from turbohtml import Document, Element
 
 from postsift.engine.mail import css
-from postsift.engine.mail.budget import Budget, Result, TooCostly
+from postsift.engine.mail.budget import Budget, TooCostly
 from postsift.engine.mail.colours import attribute_as_css
 from postsift.engine.mail.css_tokens import plain
-from postsift.engine.mail.sheets import Rule, parse_sheet
+from postsift.engine.mail.sheets import Block, Selector, parse_selectors, parse_sheet
 
-_PRESENTED = "[bgcolor],[background],[hidden],font,body[text],bdo"
+_PRESENTED = "[bgcolor],[background],[hidden],font[color],font[size],body[text],bdo"
+_BOX = re.compile(r"height|width|padding|overflow|left|top|margin|clip|transform|position", re.I)
+_STYLE = methodcaller("attr", "style")
 _TAKE_BGCOLOR = frozenset("body table thead tbody tfoot tr td th".split())
+_COMBINATOR = re.compile(r"[ >+~(]")
 _LARGE_PAGE = 100_000
 # A selector that looks at ancestors reads their attributes again for each element below them.
 _CROWDED = "//*[*][count(@*) > 200 or @*[string-length() > 20000]]"
-_BETWEEN_CHECKS = 64
 
 
 class Cascade:
@@ -25,92 +29,97 @@ class Cascade:
         self.budget = budget
         self._size = size
         self._matches: dict[str, list[Element]] = {}
-        # Each element's declarations, in rising order of precedence.
-        self._declarations: dict[Element, str] = {}
-        self.rules = self._read_sheets()
-        self._read_attributes()
-        self._apply([rule for rule in self.rules if rule.specificity and rule.style != css.PLAIN])
+        self._blocks: list[Block] = []
+        for sheet in page.select("style"):
+            budget.check_css_time()
+            self._blocks += parse_sheet(sheet.text, _media(sheet), budget)
+        self._bearing = [block for block in self._blocks if block.style is not css.PLAIN]
         # Only the elements whose style says anything.
         self.styles = self._read_styles()
 
-    def at_times(self, does: Callable[[Rule], object]) -> set[Element]:
+    def at_times(self, does: Callable[[css.Style], object]) -> set[Element]:
         """The elements that match a rule which holds only at times, and `does` something."""
-        rules = (rule for rule in self.rules if not rule.specificity and does(rule))
-        return {element for rule in rules for element in self.select(rule.selector)}
+        rules = self._rules(block for block in self._bearing if does(block.style))
+        selectors = {s.text for s, block in rules if not (s.specificity and block.always_holds)}
+        return {element for selector in selectors for element in self._select(selector)}
 
     def box(self, element: Element) -> tuple[dict[str, str], bool]:
         """All of an element's declarations, and whether they are the same at all times."""
-        rules = [rule for rule in self.rules if self._applies(rule, element)]
-        certain = sorted((r for r in rules if r.specificity), key=_precedence)
-        inline = plain(element.attr("style") or "", self.budget)
-        values = css.all_values(";".join([*(rule.declarations for rule in certain), inline]))
-        # A rule for `*` is mostly a reset, and is taken for one.
-        return values, all(rule.specificity or rule.selector == "*" for rule in rules)
+        rules = [rule for rule in self._box_rules if element in self._select(rule[0].text)]
+        texts = [block.declarations for _, block in _certain_in_order(rules)]
+        values = css.all_values(";".join([*texts, plain(element.attr("style") or "", self.budget)]))
+        return values, len(texts) == len(rules)
 
-    def select(self, selector: str) -> list[Element]:
-        self.budget.check_css_time()
-        if selector not in self._matches:
-            if self._size > _LARGE_PAGE and self._is_crowded and " " in selector:
-                raise TooCostly("an element has over 200 attributes, or one of 20000 characters")
-            self._matches[selector] = self.page.select(selector)
-        return self._matches[selector]
+    @cached_property
+    def _box_rules(self) -> list[tuple[Selector, Block]]:
+        return list(self._rules(b for b in self._blocks if _BOX.search(b.declarations)))
+
+    @cached_property
+    def _classes(self) -> set[str]:
+        names = self.page.xpath("//@class")
+        assert isinstance(names, list)
+        return set(" ".join(map(str, set(names))).lower().split())
 
     @cached_property
     def _is_crowded(self) -> bool:
         return bool(self.page.xpath(_CROWDED))
 
-    def _applies(self, rule: Rule, element: Element) -> bool:
+    def _rules(self, blocks: Iterable[Block]) -> Iterator[tuple[Selector, Block]]:
+        """Each selector of the blocks that could match something here."""
+        for block in blocks:
+            self.budget.count_css_step()
+            for selector in parse_selectors(block.selectors):
+                if not selector.classes or selector.classes <= self._classes:
+                    yield selector, block
+
+    def _select(self, selector: str) -> list[Element]:
+        if selector in self._matches:
+            self.budget.count_css_step()
+            return self._matches[selector]
         self.budget.check_css_time()
-        return element.matches(rule.selector)
-
-    def _read_sheets(self) -> list[Rule]:
-        rules = []
-        for sheet in self.page.select("style"):
-            self.budget.check_css_time()
-            text = plain(sheet.text, self.budget, is_sheet=True)
-            self.budget.spend_css(len(text))
-            rules += parse_sheet(text, _media(sheet))
-        if not rules:
-            return rules
-        names = self.page.xpath("//@class")
-        assert isinstance(names, list)
-        classes = set(" ".join(map(str, set(names))).lower().split())
-        return [rule for rule in rules if rule.classes <= classes]
-
-    def _read_attributes(self) -> None:
-        for element in self.page.select(_PRESENTED):
-            self._declarations[element] = _presentation(element)
-
-    def _apply(self, rules: list[Rule]) -> None:
-        declarations = self._declarations
-        for rule in sorted(rules, key=_precedence):
-            elements = self.select(rule.selector)
-            self.budget.spend_css(len(elements) * len(rule.declarations) // 8)
-            for element in elements:
-                declarations[element] = f"{declarations.get(element, '')};{rule.declarations}"
+        if self._size > _LARGE_PAGE and _COMBINATOR.search(selector) and self._is_crowded:
+            raise TooCostly("an element has over 200 attributes, or one of 20000 characters")
+        found = self._matches[selector] = self.page.select(selector)
+        return found
 
     def _read_styles(self) -> dict[Element, css.Style]:
-        inline = {element: element.attr("style") or "" for element in self.page.select("[style]")}
-        plain_texts = self._for_each(set(inline.values()), lambda text: plain(text, self.budget))
-        texts = dict(zip(inline, map(plain_texts.__getitem__, inline.values()), strict=True))
-        for element, before in self._declarations.items():
-            texts[element] = f"{before};{texts.get(element, '')}"
-        distinct = set(texts.values())
+        elements = self.page.select("[style]")
+        texts = list(map(_STYLE, elements))
+        distinct = set(texts)
         self.budget.spend_css(sum(map(len, distinct)))
-        styles = self._for_each(distinct, css.parse_style)
-        return {e: style for e, text in texts.items() if (style := styles[text]) is not css.PLAIN}
+        inline = {
+            text: (len(text) <= css.SHORT_CHARS and css.parse_short_style(text))
+            or css.parse_style(plain(text, self.budget))
+            for text in distinct
+        }
+        pairs = zip(elements, map(inline.__getitem__, texts), strict=True)
+        styles = {element: style for element, style in pairs if style is not css.PLAIN}
+        for element, declarations in self._declarations().items():
+            if element in styles:
+                declarations = f"{declarations};{self._plain(_STYLE(element))}"
+            self.budget.count_css_step(len(declarations))
+            styles[element] = css.parse_style(declarations)
+        return styles
 
-    def _for_each(self, texts: set[str], read: Callable[[str], Result]) -> dict[str, Result]:
-        results = {}
-        for count, text in enumerate(texts, 1):
-            if count % _BETWEEN_CHECKS == 0:
-                self.budget.check_css_time()
-            results[text] = read(text)
-        return results
+    def _plain(self, text: str) -> str:
+        is_plain = len(text) <= css.SHORT_CHARS and css.parse_short_style(text)
+        return text if is_plain else plain(text, self.budget)
+
+    def _declarations(self) -> dict[Element, str]:
+        """What attributes and sheets say of each element, in rising order of precedence."""
+        found = {element: _presentation(element) for element in self.page.select(_PRESENTED)}
+        rules = self._rules(block for block in self._bearing if block.always_holds)
+        for selector, block in _certain_in_order(rules):
+            elements = self._select(selector.text)
+            self.budget.spend_css(len(elements) * (len(block.declarations) + 16) // 16)
+            for element in elements:
+                found[element] = f"{found.get(element, '')};{block.declarations}"
+        return found
 
 
-def _precedence(rule: Rule) -> tuple[int, ...]:
-    return rule.specificity or ()
+def _certain_in_order(rules: Iterable[tuple[Selector, Block]]) -> list[tuple[Selector, Block]]:
+    certain = [rule for rule in rules if rule[0].specificity and rule[1].always_holds]
+    return sorted(certain, key=lambda rule: rule[0].specificity or ())
 
 
 def _media(sheet: Element) -> str | None:
@@ -129,7 +138,7 @@ def _presentation(element: Element) -> str:
         )
     if attribute("background"):
         declarations += ";background-image:?"
-    if attribute("hidden") is not None and element.namespace.value == "html":
+    if attribute("hidden") is not None and tag != "marquee" and element.namespace.value == "html":
         declarations += ";display:none" if attribute("hidden") != "until-found" else ""
     if tag in ("font", "body") and (colour := attribute("color" if tag == "font" else "text")):
         declarations += f";color:{attribute_as_css(colour)}"

@@ -43,6 +43,7 @@ def attribute_as_css(value: str) -> str:
     return "?" if not found else f"#{found[1]}" if found[1] else found[0]
 
 
+@lru_cache(maxsize=4096)
 def blends(colour: Colour, background: Colour) -> bool:
     (red, green, blue), (r, g, b) = colour, background
     distance = abs(red - r) + abs(green - g) + abs(blue - b)

@@ -4,10 +4,11 @@ A value hides only if it is understood. Any other may be valid in some client, a
 """
 
 import re
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 from postsift.engine.mail.colours import TRANSPARENT, UNKNOWN, Colour, parse_colour
+from postsift.engine.mail.css_tokens import is_plain
 
 TINY_PIXELS = 2.5
 USUAL_PIXELS = 16.0
@@ -28,7 +29,7 @@ _NAMES = (
 )  # fmt: skip
 _BEARING = re.compile(
     rf";\s*+((?:{'|'.join(_NAMES)})(?=\s*+:)|(?:{'|'.join(_OFFSETS)})(?=\s*+:\s*+-)"
-    r"|box-shadow(?=\s*+:[^;]*inset))\s*+:([^;]*)",
+    r"|(?:max-)?(?:height|width)(?=\s*+:\s*+(?:[0.]|1p))|box-shadow(?=\s*+:[^;]*inset))\s*+:([^;]*)",
     re.ASCII,
 )
 _ANY = re.compile(r";\s*+([a-z-]++)\s*+:([^;]*)", re.ASCII)
@@ -47,18 +48,19 @@ _FONT = re.compile(
     r"""|"[^"]*"|'[^']*') *(?:, *(?!$)|$))+"""
 )
 _DISPLAYS = {
-    "none": "none", "inline": "inline", "contents": "inline", "block": "block", "flex": "block",
+    "none": "none", "inline": "inline", "contents": "contents", "block": "block", "flex": "block",
     "grid": "block", "flow-root": "block", "list-item": "block", "inline-block": "box",
     "inline-flex": "box", "table": "table", "table-cell": "table", "table-row": "table",
 }  # fmt: skip
 _INHERITS = ("inherit", "unset")
-_REMEMBERED_CHARS = 1000
+SHORT_CHARS = 1000
 
 
-class Style(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Style:
     """What an element's own declarations say. None means that they do not say."""
 
-    # "none", "inline", "block", "box" (a block within a line), "table" or "other".
+    # "none", "inline", "block", "box" (a block within a line), "table", "contents" or "other".
     display: str | None = None
     is_faded: bool | None = None
     is_invisible: bool | None = None
@@ -69,6 +71,8 @@ class Style(NamedTuple):
     background: Colour | None = None
     # It is clipped, shrunk or pushed aside, so the rest of its box is worth a look.
     is_boxed: bool = False
+    clips: bool = False
+    is_flat: bool = False
     # It may lie over something other than its parent.
     is_placed: bool = False
     # Effects may make its text legible whatever the colour and size.
@@ -77,11 +81,12 @@ class Style(NamedTuple):
     direction: str | None = None
     # Hidden in Outlook, or hidden but for a later value that is not understood.
     may_be_hidden: bool = False
+    hides: bool = False
 
-    @property
-    def hides(self) -> bool:
+    def __post_init__(self) -> None:
         is_tiny = self.size is not None and self.size < TINY_PIXELS
-        return bool(self.display == "none" or self.is_faded or self.is_invisible or is_tiny)
+        self.hides = bool(self.display == "none" or self.is_faded or self.is_invisible or is_tiny)
+        self.is_boxed = self.is_boxed or (self.clips and self.is_flat)
 
 
 PLAIN = Style()
@@ -89,13 +94,19 @@ PLAIN = Style()
 
 def parse_style(declarations: str) -> Style:
     """`declarations` are plain (see css_tokens), and in rising order of precedence."""
-    is_short = len(declarations) <= _REMEMBERED_CHARS
+    is_short = len(declarations) <= SHORT_CHARS
     return (_remembered_style if is_short else _parse_style)(declarations)
+
+
+@lru_cache(maxsize=8192)
+def parse_short_style(declarations: str) -> Style | None:
+    """The style of declarations as they were written, or None if they must be made plain first."""
+    return _parse_style(declarations) if is_plain(declarations) else None
 
 
 def _parse_style(declarations: str) -> Style:
     found = tuple(_BEARING.findall(";" + declarations.lower()))
-    return (_remembered_reading if len(declarations) <= _REMEMBERED_CHARS else _reading)(found)
+    return (_remembered_reading if len(declarations) <= SHORT_CHARS else _reading)(found)
 
 
 def all_values(declarations: str) -> dict[str, str]:
@@ -186,6 +197,10 @@ def _meaning(name: str, value: str) -> dict[str, object]:
         return {"is_boxed" if (pixels(value) or 0) <= -FAR_PIXELS else "is_placed": True}
     if name == "transform":
         return {"is_boxed": True, "is_placed": True, "is_painted": True}
+    if name.endswith(("height", "width")) and name not in _PAINT:
+        return {"is_flat": True}
+    if name.startswith("overflow"):
+        return {"clips": True}
     return {"is_boxed" if name in _CLIPS else "is_painted": True}
 
 

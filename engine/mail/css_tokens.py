@@ -1,22 +1,34 @@
 """Rewrites CSS so that every brace, colon and semicolon in it means what it seems to mean."""
 
 import re
+from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from postsift.engine.mail.budget import Budget
 
 # Quotes around words alone, as in a font's name, hide nothing and need no tokenizer.
-_WORDS = r"[\w ,.#%=+-]*+"
+_WORDS = r"[\w ,.:#%=+-]*+"
 _STRING = rf"""(?:"{_WORDS}"|'{_WORDS}')"""
-_INSIDE = rf"""(?:[^"'\\()\[\]{{}};\v]++|{_STRING})"""
-_BRACKETS = rf"\((?<!url\()(?:{_INSIDE}|\({_INSIDE}*+\)|\[{_INSIDE}*+\])*+\)|\[{_INSIDE}*+\]"
-_PLAIN_LIST = re.compile(rf"""(?:[^"'\\()\[\]{{}}\v]++|{_STRING}|{_BRACKETS})*+""", re.I)
-_PLAIN_SHEET = re.compile(rf"""(?:[^"'\\()\[\]\v]++|{_STRING}|{_BRACKETS})*+""", re.I)
-_COMMENT_OR_ADDRESS = re.compile(
-    r"""/\*.*?(?:\*/|\Z)|\((?<=[\s:,][uU][rR][lL]\()"""
-    r"""\s*+(?:[^()'"\\]*+|"[^"\\\n\r\f]*+"\s*|'[^'\\\n\r\f]*+'\s*)\)""",
-    re.DOTALL,
+_COMMENT = r"/\*.*?(?:\*/|\Z)"
+_ADDRESS = (
+    r"""\((?<=[\s:,][uU][rR][lL]\()\s*+"""
+    r"""(?:[^()'"\\]*+|"[^"\\\n\r\f]*+"\s*|'[^'\\\n\r\f]*+'\s*)\)"""
 )
+_ORDINARY = r"""[^"'\\()\[\]{};/\v]++|/(?!\*)"""
+_INSIDE = rf"(?:{_ORDINARY}|{_STRING})"
+_OPENING = r"\((?<![uU][rR][lL]\()"
+_BRACKETS = rf"{_OPENING}(?:{_INSIDE}|{_OPENING}{_INSIDE}*+\))*+\)|\[{_INSIDE}*+\]"
+# A declaration, or the selectors of a rule.
+_ITEM = rf"(?:{_ORDINARY}|{_STRING}|{_ADDRESS}|{_BRACKETS}|(?>{_COMMENT}))*+"
+_PLAIN_IN_LIST = re.compile(rf"(?:{_ITEM}(?:;|\Z))*+", re.DOTALL)
+_PLAIN_IN_SHEET = re.compile(rf"(?:{_ITEM}(?:[;{{}}]|\Z))*+", re.DOTALL)
+_PLAIN_AS_IT_STANDS = re.compile(rf"""(?:[^"'\\()\[\]{{}}/\v]++|/(?!\*)|{_STRING}|{_BRACKETS})*+""")
+_ITEM_END_IN_LIST = re.compile(r";|\Z")
+_ITEM_END_IN_SHEET = re.compile(r"[;{}]|\Z")
+_COMMENT_OR_ADDRESS = re.compile(f"{_COMMENT}|{_ADDRESS}", re.DOTALL)
+_ENDS_TRIED = 4
+_REMEMBERED_CHARS = 300
 _COMMENT_IN_A_WORD = re.compile(r"\0(?<=[\w-]\0)\0*+(?=[\w(-])")
 _PLAIN_WORDS = re.compile(_WORDS)
 _ODD_LETTER = re.compile(r"[^\w-]|^\d")
@@ -25,15 +37,40 @@ _BLOCKS = {"{} block": "{}", "[] block": "[]", "() block": "()", "function": "()
 
 def plain(css: str, budget: Budget, is_sheet: bool = False) -> str:
     """Without comments, escapes or addresses. What is not understood becomes a question mark."""
-    is_plain = (_PLAIN_SHEET if is_sheet else _PLAIN_LIST).fullmatch
-    if "/*" not in css and is_plain(css):
-        return css
-    # What seems a comment or an address may lie in a string. That string is then not plain.
-    text = _COMMENT_OR_ADDRESS.sub(lambda found: "\0" if found[0][0] == "/" else "-()", css)
-    if not is_plain(text):
-        budget.spend_escaped_css(len(css))
-        text = _from_tokens(css, is_sheet)
+    pieces, start = [], 0
+    while start < len(css):
+        found = (_PLAIN_IN_SHEET if is_sheet else _PLAIN_IN_LIST).match(css, start)
+        assert found  # the pattern matches nothing too
+        text, start = found[0], found.end()
+        has_more = "/*" in text or "l(" in text or "L(" in text
+        pieces.append(_COMMENT_OR_ADDRESS.sub(_blank, text) if has_more else text)
+        if start < len(css):
+            text, start = _odd_item(css, start, budget, is_sheet)
+            pieces.append(text)
+    text = "".join(pieces)
     return _COMMENT_IN_A_WORD.sub("?", text).replace("\0", "") if "\0" in text else text
+
+
+def is_plain(declarations: str) -> bool:
+    """Whether a `style` attribute can be split as it stands."""
+    return bool(_PLAIN_AS_IT_STANDS.fullmatch(declarations))
+
+
+def _blank(found: re.Match[str]) -> str:
+    return "\0" if found[0][0] == "/" else "()"
+
+
+def _odd_item(css: str, start: int, budget: Budget, is_sheet: bool) -> tuple[str, int]:
+    """The tokenizer is slow, so it gets only the item that needs it, if its end can be found."""
+    ends = (_ITEM_END_IN_SHEET if is_sheet else _ITEM_END_IN_LIST).finditer(css, start)
+    for end in islice(ends, _ENDS_TRIED):
+        item = css[start : end.start()] + ";"
+        budget.spend_escaped_css(len(item) + 10)
+        text = (_remembered if len(item) < _REMEMBERED_CHARS else _from_tokens)(item, False)
+        if text.endswith(";") and end[0]:  # or else it lay in a string, a comment or brackets
+            return text[:-1] + end[0], end.end()
+    budget.spend_escaped_css(len(css) - start)
+    return _from_tokens(css[start:], is_sheet), len(css)
 
 
 def _from_tokens(css: str, is_sheet: bool) -> str:
@@ -53,7 +90,7 @@ def _from_tokens(css: str, is_sheet: bool) -> str:
                 inside = token.arguments if is_function else token.content
                 blocks.append((iter(inside), brackets[1], is_rule))
                 break
-            text = _spelling(token)
+            text = _spelling(token, is_sheet and holds_declarations)
             pieces.append("?" if text == ";" and not holds_declarations else text)
         else:
             pieces.append(end)
@@ -61,7 +98,7 @@ def _from_tokens(css: str, is_sheet: bool) -> str:
     return "".join(pieces)
 
 
-def _spelling(token: Any) -> str:
+def _spelling(token: Any, is_sheet: bool) -> str:
     match token.type:
         case "ident":
             return _name(token.value)
@@ -83,8 +120,13 @@ def _spelling(token: Any) -> str:
             return " "
         case "literal" if token.value not in "\\\v":
             return str(token.value)
+        case "error" if token.kind == "}" and is_sheet:  # it ends a rule that began before
+            return "}"
     return "?"
 
 
 def _name(name: str) -> str:
     return _ODD_LETTER.sub(lambda odd: f"\\{ord(odd[0]):x} ", name)
+
+
+_remembered = lru_cache(maxsize=512)(_from_tokens)

@@ -10,7 +10,7 @@ from postsift.engine.mail.cascade import Cascade
 from postsift.engine.mail.crude import render_crudely
 from postsift.engine.mail.css import Style
 from postsift.engine.mail.letters import END_OF_OVERRIDE, LEFT_TO_RIGHT, RIGHT_TO_LEFT
-from postsift.engine.mail.limits import HTML_TAGS
+from postsift.engine.mail.limits import HTML_TAGS, TEXT_CHARS
 from postsift.engine.mail.links import Link, link_to, links_in_text
 from postsift.engine.mail.rendering import Rendering, joined, tidy
 from postsift.engine.mail.visibility import Visibility
@@ -28,6 +28,9 @@ _FALLBACKS = frozenset("iframe noembed noframes template".split())
 _LEADS_AWAY = frozenset("form base meta input button".split())
 _SHOW_NO_VALUE = ("hidden", "checkbox", "radio", "image", "password")
 _SPECIAL = _MADE_BLOCKS | _FALLBACKS | _LEADS_AWAY | {"frameset"}
+_TAGS_AND_SHEETS = re.compile(r"<(?:style[^<]*+<[^>]*+>?|[^>]*+>?)(?:\s*+<(?!style)[^>]*+>?)*+\s*+")
+_FEW_CHARS = 100
+_SPACES = re.compile("  +")
 _OFFICE_DATA = re.compile(r"<xml>.*?(?:</xml>|\Z)", re.DOTALL)
 _REFRESH = re.compile(r"""[\d.\s]*+[;,]?\s*+(?:url\s*+=\s*+)?['"]?([^'"]*)""", re.IGNORECASE)
 _GENERATED = re.compile(r"""content(?<![\w-]content)\s*+:\s*+(?:"([^"]{4,})"|'([^']{4,})')""")
@@ -80,7 +83,7 @@ class _Page:
         anchors_and_targets = [(e, e.attr("href") or e.attr("xlink:href")) for e in anchors]
         for_outlook = self._for_outlook()
         special = list(tree.iter_elements(_SPECIAL))
-        generated = [] if "content" not in self.html else self._generated()
+        generated = self._generated()
         self._take_out(hidden)
         links = self._labelled(anchors_and_targets)
         self._follow_styles(styles)
@@ -101,13 +104,20 @@ class _Page:
         if for_outlook:
             targets = {link.target for link in links}
             links += [link for link in for_outlook.links if link.target not in targets]
-        text = tidy("\n".join([tree.to_text(_PLAIN), *generated]))
+        text = "\n".join([self._text(), *generated]).strip()
         images = len(tree.select("img"))
-        hidden_text = tidy(" ".join(self.hidden)).replace("\n", " ")
+        hidden_text = " ".join(self.hidden)
         certain = self._certain(text, doubtful)
         return Rendering(
             text, hidden_text, links, images, certain, for_outlook.text if for_outlook else ""
         )
+
+    def _text(self) -> str:
+        text = self.tree.to_text(_PLAIN)
+        if len(text) > TEXT_CHARS:
+            return tidy(text)
+        text = _SPACES.sub(" ", text.replace("\xa0", " "))
+        return "\n".join(filter(None, map(str.strip, text.split("\n"))))
 
     def _styled(self) -> tuple[dict[Element, Style], list[Node], list[Node]]:
         cascade = Cascade(self.tree, len(self.html), self.budget)
@@ -141,7 +151,7 @@ class _Page:
             if style.overrides_order:
                 _mark_override(element, styles)
             if style.display and (tag := element.tag) != "img":
-                if style.display == "inline":
+                if style.display in ("inline", "contents"):
                     element.tag = "span" if tag != "br" else tag
                 elif style.display in ("block", "table") or tag in _NOT_TEXT:
                     element.tag = (
@@ -154,11 +164,16 @@ class _Page:
         assert isinstance(comments, list)
         inside = [c.data.partition("]>")[2] for c in comments if isinstance(c, Comment)]
         markup = _OFFICE_DATA.sub("", ">".join(inside))
-        return render_crudely(markup + ">", self.budget) if markup else None
+        # Nearly all of them hold only a table around the layout, or a style sheet.
+        if "href" not in markup.lower() and len(_TAGS_AND_SHEETS.sub("", markup)) < _FEW_CHARS:
+            return None
+        return render_crudely(markup + ">", self.budget)
 
     def _generated(self) -> list[str]:
         """Words that style sheets put before and after elements."""
         sheets = " ".join([sheet.text for sheet in self.tree.select("style")])
+        if ":before" not in sheets and ":after" not in sheets:
+            return []
         found = (match[1] or match[2] for match in islice(_GENERATED.finditer(sheets), 1000))
         return [words for words in found if "\\" not in words]
 
@@ -169,7 +184,7 @@ class _Page:
             node.extract()
         if chars <= _MUCH_DOUBT * len(text):
             return None
-        certain = tidy(self.tree.to_text(_PLAIN))
+        certain = self._text()
         return certain if len(certain) < (1 - _MUCH_DOUBT) * len(text) else None
 
 

@@ -12,7 +12,7 @@ MAX_STORED_BYTES = 200_000_000
 
 # Past these HTML is read without regard to its styles.
 HTML_TAGS = 8_000
-CSS_CHARS = 1_000_000
+CSS_CHARS = 500_000
 ESCAPED_CSS_CHARS = 100_000
 CSS_SECONDS = 0.2
 

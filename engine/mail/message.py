@@ -16,7 +16,6 @@ from postsift.engine.mail.letters import as_shown
 from postsift.engine.mail.limits import HEADER_BYTES, MAX_FIELDS, TEXT_BYTES, LimitError
 from postsift.engine.mail.links import Link, with_inner_links
 from postsift.engine.mail.parts import Part, find_readings
-from postsift.engine.mail.rendering import tidy
 from postsift.engine.mail.views import Views
 
 # What a file may hold before the first header: a byte order mark and an mbox separator.
@@ -118,7 +117,7 @@ def read_body(head: Head, clock: Clock = UNLIMITED, open_files: OpenFiles = open
     if len(whole.links) > len(links):
         whole.links = budget.attempt("links", lambda: with_inner_links(whole.links), lambda: links)
     text, split_in_text = as_shown(whole.text)
-    hidden_text = shown.hidden and tidy(as_shown(shown.hidden)[0])
+    hidden_text = shown.hidden and " ".join(as_shown(shown.hidden)[0].split())
     unshown = views.unshown(text)
     without_files = (as_shown(whole.own_text)[0],) if whole.own_text else ()
     subject, split_in_subject = _header(head.by_name.get(b"subject", []), reader.charset, budget)

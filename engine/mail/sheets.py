@@ -6,15 +6,18 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from postsift.engine.mail import css
+from postsift.engine.mail.budget import Budget, TooCostly
+from postsift.engine.mail.css_tokens import plain
 
 Specificity = tuple[int, int, int]
 EVERYTHING = "*"
 
-_BRACE = re.compile(r"([^{}]*+)([{}]|\Z)")
+# A rule with no other inside it is one match.
+_BRACE = re.compile(r"([^{}]*+)(?:\{([^{}]*+)(\}|\Z)|([{}])|\Z)")
 _STATEMENTS = re.compile(r"(?:\s++|<!--|-->|@[^;]*+;)*+", re.ASCII)
 _SCREEN = re.compile(r"(?:(?:only\s+)?(?:screen|all))?", re.ASCII)
 _PRINT = re.compile(r"(?:only\s+)?(?:print|speech)(?:\s+and\s[^,]*)?", re.ASCII)
-_BOX = re.compile(r"height|width|padding|overflow|left|top|margin|clip|transform|position")
+_SELECTORS_IN_A_LIST = 5000
 _IN_LIST = re.compile(r"(?:[^,(\[]++|\((?:[^()]++|\([^()]*+\))*+\)|\[[^\]]*+\]|[(\[].*)++", re.S)
 _SELECTOR_CHARS = 500
 _REMEMBERED_CHARS = 20_000
@@ -33,6 +36,10 @@ _COMPOUND = rf"(?:(?:{_NAME}|\*)(?:{_SIMPLE}|{_LOGIC})*+|(?:{_SIMPLE}|{_LOGIC})+
 _UNDERSTOOD = re.compile(
     rf"{_COMPOUND}(?:(?: *[>+~] *| +){_COMPOUND})*+(?::has\( *(?:[>+] *)?{_INNER} *\))?"
 )
+_USUAL = (
+    r"\s*+(?:[.#]?[A-Za-z][\w-]{0,60}+(?:[.#][A-Za-z][\w-]{0,60}+){0,4}+(?:\s++|(?=,|\Z))){1,6}+"
+)
+_USUAL_LIST = re.compile(rf"{_USUAL}(?:,{_USUAL})*+", re.ASCII)
 _ARGUMENTS = re.compile(r":(not|is|where|has)\(((?:[^()]|\([^()]*\))*)\)")
 _COUNTED = re.compile(rf"(#){_NAME}|(\.{_NAME}|\[[^\]]*\]|:[\w-]+(?:\([^()]*\))?)|({_NAME})")
 _CONDITION = re.compile(r"::?[\w-]+(?:\((?:[^()]++|\([^()]*+\))*+\))?|\[[^\]]*+\]|&")
@@ -42,39 +49,39 @@ _CLASS = re.compile(r"\.([\w-]+)")
 _SPACES = re.compile(r"\s+", re.ASCII)
 
 
-class Rule(NamedTuple):
-    selector: str
+class Block(NamedTuple):
+    """A rule as it is written. Its selectors are parsed only if it turns out to matter."""
+
+    selectors: str
     declarations: str
     style: css.Style
-    # None if the rule holds only at times: on some screens, under the pointer, in some clients.
+    # Not only on some screens, or in some clients.
+    always_holds: bool
+
+
+class Selector(NamedTuple):
+    text: str
+    # None if it stands for one that matches only at times, or that is not understood.
     specificity: Specificity | None
-    # The rule matches nothing in a page that lacks one of these, in lower case.
+    # It matches nothing in a page that lacks one of these, in lower case.
     classes: frozenset[str]
 
 
-def parse_sheet(sheet: str, media: str | None) -> list[Rule]:
-    """`sheet` is plain (see css_tokens). `media` is None where a client may ignore the sheet."""
+def parse_sheet(sheet: str, media: str | None, budget: Budget) -> list[Block]:
+    """`media` is None where a client may ignore the sheet."""
+    budget.spend_css(len(sheet))
+    sheet = plain(sheet, budget, is_sheet=True)
     is_short = len(sheet) + len(media or "") <= _REMEMBERED_CHARS
     return (_remembered_sheet if is_short else _parse_sheet)(sheet, media)
 
 
-def _parse_sheet(sheet: str, media: str | None) -> list[Rule]:
+def _parse_sheet(sheet: str, media: str | None) -> list[Block]:
     holds = None if media is None or "@namespace" in sheet.lower() else _holds(media)
-    if holds is False:
-        return []
-    rules = []
-    for selectors, declarations, is_certain in _blocks(sheet, holds):
-        style = css.parse_style(declarations)
-        if style is css.PLAIN and not _BOX.search(declarations.lower()):
-            continue
-        is_short = len(selectors) <= _SELECTOR_CHARS
-        listed = (_remembered_list if is_short else _parse_list)(selectors)
-        is_certain = is_certain and all(specificity for _, specificity, _ in listed)
-        rules += [
-            Rule(selector, declarations, style, specificity if is_certain else None, classes)
-            for selector, specificity, classes in listed
-        ]
-    return rules
+    return list(_blocks(sheet, holds))
+
+
+def parse_selectors(selectors: str) -> list[Selector]:
+    return (_remembered_list if len(selectors) <= _SELECTOR_CHARS else _parse_list)(selectors)
 
 
 def _holds(media: str) -> bool | None:
@@ -85,28 +92,34 @@ def _holds(media: str) -> bool | None:
     return False if all(map(_PRINT.fullmatch, queries)) else None
 
 
-def _blocks(sheet: str, holds: bool | None) -> Iterator[tuple[str, str, bool]]:
-    """Selectors, their declarations, and whether these always apply."""
+def _blocks(sheet: str, holds: bool | None) -> Iterator[Block]:
     # For each open block: its selectors if it holds declarations, and whether it applies.
     blocks: list[tuple[str, bool | None]] = [("", holds)]
     stray = ""
-    for text, brace in _BRACE.findall(sheet):
+    for text, inside, end, brace in _BRACE.findall(sheet):
         selectors, holds = blocks[-1]
+        opens = bool(inside or end or brace == "{")
         if selectors and holds is not False:
-            # Whatever follows a nested rule is no longer certain.
-            yield selectors, text, bool(holds) and brace != "{"
-        if brace == "{" and selectors:
+            # Nothing is certain in a rule that has another nested in it.
+            yield Block(selectors, text, css.parse_style(text), bool(holds) and not opens)
+        if not opens:
+            if len(blocks) > 1:
+                blocks.pop()
+            else:
+                stray = "?"
+            continue
+        if selectors:
             blocks[-1] = selectors, holds and None
-            blocks.append((EVERYTHING, holds and None))
-        elif brace == "{":
-            statements = _STATEMENTS.match(text)
-            assert statements  # the pattern matches nothing too
-            blocks.append(_opened(stray + text[statements.end() :], holds, len(blocks) > 1))
+            selectors, holds = EVERYTHING, holds and None
+        elif stray or "@" in text or "--" in text or (holds is None and "." not in text):
+            selectors, holds = _opened(stray + _STATEMENTS.sub("", text, 1), holds, len(blocks) > 1)
             stray = ""
-        elif len(blocks) > 1:
-            blocks.pop()
         else:
-            stray = "?"
+            selectors = text or "?"
+        if brace:
+            blocks.append((selectors, holds))
+        elif selectors and holds is not False:
+            yield Block(selectors, inside, css.parse_style(inside), bool(holds))
 
 
 def _opened(prelude: str, holds: bool | None, is_nested: bool) -> tuple[str, bool | None]:
@@ -118,21 +131,31 @@ def _opened(prelude: str, holds: bool | None, is_nested: bool) -> tuple[str, boo
     return "", False if False in (inner, holds) else inner and holds
 
 
-def _parse_list(selectors: str) -> list[tuple[str, Specificity | None, frozenset[str]]]:
+def _parse_list(selectors: str) -> list[Selector]:
+    if _USUAL_LIST.fullmatch(selectors):
+        return [_usual(selector) for selector in dict.fromkeys(selectors.split(","))]
     selectors = _SPACES.sub(" ", selectors).strip(" ")
-    listed = [found.strip(" ") for found in _IN_LIST.findall(selectors)]
-    is_whole = len(",".join(_IN_LIST.findall(selectors))) == len(selectors)
-    parsed = {}
-    for selector in dict.fromkeys(listed):
-        if len(selector) > _SELECTOR_CHARS:
-            selector, specificity = EVERYTHING, None
-        elif is_whole and _UNDERSTOOD.fullmatch(selector):
-            specificity = _specificity(selector)
-        else:
-            selector, specificity = _widened(selector), None
+    listed = _IN_LIST.findall(selectors)
+    is_whole = len(",".join(listed)) == len(selectors)
+    listed = list(dict.fromkeys(selector.strip(" ") for selector in listed))
+    if len(listed) > _SELECTORS_IN_A_LIST:
+        raise TooCostly(f"a rule has more than {_SELECTORS_IN_A_LIST} selectors")
+    listed = [selector if len(selector) <= _SELECTOR_CHARS else "?" for selector in listed]
+    is_understood = is_whole and all(map(_UNDERSTOOD.fullmatch, listed))
+    parsed = []
+    for selector in listed:
+        selector = selector if _UNDERSTOOD.fullmatch(selector) else _widened(selector)
         required = "" if "\\" in selector else _NOT_REQUIRED.sub(" ", selector).lower()
-        parsed[selector, specificity] = frozenset(_CLASS.findall(required))
-    return [(*key, classes) for key, classes in parsed.items()]
+        specificity = _specificity(selector) if is_understood else None
+        parsed.append(Selector(selector, specificity, frozenset(_CLASS.findall(required))))
+    return parsed
+
+
+def _usual(selector: str) -> Selector:
+    compounds = selector.split()
+    tags = sum([compound[0] not in ".#" for compound in compounds])
+    specificity = selector.count("#"), selector.count("."), tags
+    return Selector(" ".join(compounds), specificity, frozenset(_CLASS.findall(selector.lower())))
 
 
 def _widened(selector: str) -> str:

@@ -6,7 +6,7 @@ is never walked in Python.
 
 import re
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 from turbohtml import Element, Node, Text
 
@@ -17,7 +17,7 @@ from postsift.engine.mail.css import FAR_PIXELS, PLAIN, TINY_PIXELS, USUAL_PIXEL
 # These do not inherit the size and colour of text.
 _CONTROLS = frozenset("button select option optgroup textarea svg math".split())
 _OWN_COLOURS = _CONTROLS | {"a", "mark", "dialog"}
-_ENLARGING = {"h1": 2.0, "h2": 1.5, "h3": 1.2, "big": 1.2}
+_ENLARGING = ("h1", "h2", "h3", "big")
 _BOXES = frozenset("div p h1 h2 h3 h4 h5 h6 center section blockquote li ul ol pre form".split())
 _NO_SIZE = re.compile(r"scale[xy]?\( *0(?:\.0+)? *\)")
 _EMPTY_RECTANGLE = re.compile(r"rect\( *([01]px|0)(?:(?: *, *\1){3}|(?: +\1){3}) *\)")
@@ -31,19 +31,22 @@ class Visibility:
     def __init__(self, cascade: Cascade) -> None:
         self._cascade = cascade
         self._styles = cascade.styles
-        self._check_time = cascade.budget.check_css_time
+        self._count_step = cascade.budget.count_css_step
         self._shown_at_times: dict[str, set[Element]] = {}
         # Hidden in every client that knows CSS.
         self.hidden: list[Node] = []
         # Hidden in some clients, or for all we know.
         self.doubtful: list[Node] = []
-        self.doubtful += cascade.at_times(lambda rule: rule.style.hides)
+        self.doubtful += cascade.at_times(lambda style: style.hides)
         distinct = set(self._styles.values())
-        self._papers = {WHITE, *(style.background for style in distinct if style.background)}
+        papers = {WHITE, *[style.background for style in distinct if style.background]}
+        inks = {style.colour for style in distinct if style.colour}
+        is_few = len(inks) * len(papers) < 2000
+        self._faint = {i for i in inks if not is_few or any(map(partial(blends, i), papers))}
         suspect = set(filter(self._is_suspect, distinct))
         for element, style in self._styles.items():
             if style in suspect:
-                self._check_time()
+                self._count_step()
                 self._examine(element, style)
 
     def _is_suspect(self, style: Style) -> bool:
@@ -52,7 +55,7 @@ class Visibility:
             style.hides
             or style.is_boxed
             or style.may_be_hidden
-            or (colour and any(blends(colour, paper) for paper in self._papers))
+            or (colour and colour in self._faint)
             or (background and blends(BLACK, background))
         )
 
@@ -63,7 +66,7 @@ class Visibility:
         elif style.may_be_hidden:
             self.doubtful.append(element)
         if style.is_faded:
-            has_box = style.display not in ("inline", "other") or not style.display
+            has_box = style.display not in ("contents", "other")
             if self._sort(element, has_box and element not in self._at_times("is_faded")):
                 return
         if style.is_boxed and element.text.strip() and self._is_out_of_sight(element, style):
@@ -72,8 +75,8 @@ class Visibility:
             for text, _ in self._inheritors(element, lambda _, own: own.is_invisible is not None):
                 self._sort(text, self._is_steady(text, element, "is_invisible"))
         if style.size is not None and style.size < TINY_PIXELS:
-            self._find_tiny(element)
-        if style.colour or style.background:
+            self._find_tiny(element, style)
+        if style.colour in self._faint or (style.background and not style.colour):
             self._find_blending(element, style)
 
     def _sort(self, node: Node, is_certain: bool) -> bool:
@@ -84,7 +87,7 @@ class Visibility:
         """The elements on which this part of the style is at times set to show them."""
         if field not in self._shown_at_times:
             self._shown_at_times[field] = self._cascade.at_times(
-                lambda rule: _may_show(field, getattr(rule.style, field))
+                lambda style: _may_show(field, getattr(style, field))
             )
         return self._shown_at_times[field]
 
@@ -114,27 +117,16 @@ class Visibility:
                     if not stops(tag := child.tag, styles.get(child, PLAIN)):
                         pending.append((child, in_table or tag == "table"))
                 elif isinstance(child, Text) and child.data.strip():
-                    self._check_time()
+                    self._count_step()
                     yield child, in_table
 
-    def _find_tiny(self, root: Element) -> None:
-        for text, in_table in self._inheritors(root, _sets_size):
-            if self._size_of(text) < TINY_PIXELS:
-                is_certain = not in_table and self._is_plainly_drawn(text) and self._is_root_usual
-                self._sort(text, is_certain and self._is_steady(text, root, "size"))
-
-    def _size_of(self, text: Node) -> float:
-        scale = 1.0
-        for ancestor in text.ancestors:
-            if isinstance(ancestor, Element):
-                own = self._styles.get(ancestor, PLAIN)
-                if own.size is None:
-                    scale *= _ENLARGING.get(ancestor.tag, 1.0)
-                elif own.is_relative:
-                    scale *= own.size / USUAL_PIXELS
-                else:
-                    return scale * own.size
-        return scale * USUAL_PIXELS
+    def _find_tiny(self, root: Element, style: Style) -> None:
+        # Browsers keep a size that is relative to the reader's own above a legible minimum.
+        is_certain = not style.size or (not style.is_relative and self._is_root_usual)
+        stops = _sets_size if style.size else _sets_absolute_size
+        for text, in_table in self._inheritors(root, stops):
+            is_plain = is_certain and not in_table and self._is_plainly_drawn(text)
+            self._sort(text, is_plain and self._is_steady(text, root, "size"))
 
     def _find_blending(self, root: Element, style: Style) -> None:
         colour = style.colour
@@ -200,7 +192,7 @@ class Visibility:
         return self._sort(element, is_certain)
 
     def _is_pushed(self, element: Element) -> bool:
-        self._check_time()
+        self._count_step()
         values = self._cascade.box(element)[0]
         return any(_LARGE.search(v) for name, v in values.items() if name.startswith(_MOVES))
 
@@ -217,6 +209,11 @@ def _may_show(field: str, value: object) -> bool:
 
 
 def _sets_size(tag: str, own: Style) -> bool:
+    return own.size is not None or tag in _CONTROLS or tag in _ENLARGING
+
+
+def _sets_absolute_size(tag: str, own: Style) -> bool:
+    """Any multiple of no size is still none."""
     if own.size is None:
         return tag in _CONTROLS
     return not own.is_relative or own.size < TINY_PIXELS
@@ -233,7 +230,7 @@ def _sets_either(tag: str, own: Style) -> bool:
 def _is_boxed_away(values: dict[str, str], tag: str, style: Style) -> bool | None:
     """True if clipped, shrunk or off the page; False if only meant to be; None if neither."""
     position = values.get("position")
-    is_loose = position in ("absolute", "fixed")
+    is_loose = position in ("absolute", "fixed") and style.display not in ("contents", "other")
     is_box = is_loose or (style.display in ("block", "box") if style.display else tag in _BOXES)
     verdicts = []
     sizes = [pixels(values.get(name)) for name in ("height", "max-height", "width", "max-width")]
