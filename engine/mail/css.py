@@ -52,6 +52,7 @@ _DISPLAYS = {
     "grid": "block", "flow-root": "block", "list-item": "block", "inline-block": "box",
     "inline-flex": "box", "table": "table", "table-cell": "table", "table-row": "table",
 }  # fmt: skip
+_NO_BOX = ("contents", "other")
 _INHERITS = ("inherit", "unset")
 SHORT_CHARS = 1000
 
@@ -142,7 +143,9 @@ def _reading(declarations: tuple[tuple[str, str], ...]) -> Style:
             said["may_be_hidden"] = True
         said |= meaning
     said.pop("is_odd", None)
-    if said.pop("has_picture", False):
+    if said.pop("has_picture", False) or (
+        said.get("background") and said.get("display") in _NO_BOX
+    ):
         said["background"] = UNKNOWN
     return Style(**said)  # type: ignore[arg-type]
 

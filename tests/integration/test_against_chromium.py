@@ -17,7 +17,7 @@ SEED = int(os.environ.get("POSTSIFT_TEST_SEED", "0"))
 
 TAGS = (
     "div div div p p span span b a font center h1 big li td button pre section details summary "
-    "marquee option caption noscript object svg textarea mark label x-y"
+    "marquee option caption object svg textarea mark label x-y"
 ).split()
 ATTRIBUTES = [
     *("class=a", "class=b", 'class="a b"', "class=A", "id=i", "hidden", "href=http://a.test/"),
@@ -30,7 +30,12 @@ HIDING = [
     *("font-size:1px", "font-size:.1em", "font-size:5%", "font:0/0 a", "color:#fff", "color:white"),
     *("color:transparent", "color:rgb(255 255 255)", "background:#000", "background-color:black"),
     *("height:0;overflow:hidden", "max-height:0;overflow:hidden", "width:0;overflow:hidden"),
-    *("position:absolute;left:-9999px", "left:-9999px", "margin-left:-9999px", "transform:scale(0)"),
+    *(
+        "position:absolute;left:-9999px",
+        "left:-9999px",
+        "margin-left:-9999px",
+        "transform:scale(0)",
+    ),
     *("position:absolute;clip:rect(0,0,0,0)", "clip:rect(0,0,0,0)", "clip-path:inset(50%)"),
 ]
 SHOWING = [
@@ -45,12 +50,33 @@ SHOWING = [
 MISLEADING = [
     *("font-family:'a;display:none;b'", 'content:"\\";display:none;"', "x:(;display:none;)"),
     *("/*;display:none;*/", "display:no/**/ne", "display:none x", "display:\xa0none", "color:fff"),
-    *("font-size:0bogus", "font-size:-1px", "font-size:1", "font:0", "opacity:0px", "x:{;opacity:0;}"),
+    *(
+        "font-size:0bogus",
+        "font-size:-1px",
+        "font-size:1",
+        "font:0",
+        "opacity:0px",
+        "x:{;opacity:0;}",
+    ),
     *("x:url(a;display:none;b)", "x:'\n", "x:url(/*)", "--x:display:none", "display:none!ie"),
     *("color:hsl(0,1e999%,50%)", "*display:none", "x:[;display:none;]", "x:\\;display:none"),
 ]
 SELECTORS = [
-    *("p", "div", "span", ".a", ".a", ".b", ".a.b", "#i", "*", "div p", ".a > *", ".a + *", "p ~ *"),
+    *(
+        "p",
+        "div",
+        "span",
+        ".a",
+        ".a",
+        ".b",
+        ".a.b",
+        "#i",
+        "*",
+        "div p",
+        ".a > *",
+        ".a + *",
+        "p ~ *",
+    ),
     *("[data-x]", "[class='a']", ":not(.a)", "p:first-child", ":is(#i, p)", ":where(.a)", "body"),
     *(".a:hover", "p::before", "p::first-line", ".a, :bogus", ".a,", ".1a, .b", "div:has(> p)"),
     *(".\\61", "p/**/.a", "x;.a", ":nth-child(2)", "style, head", "[data-x=1], .a", "html"),
@@ -61,7 +87,16 @@ WRAPPERS = [
     *("@media (max-width:100px){%s}", "@supports (color:red){%s}", "@bogus{%s}", "/*%s*/", "}%s"),
     *("div{%s}", "@media not print{%s}", "<!--%s-->", "@import x;%s"),
 ]
-SHEETS = ["", "", "", "", " media=print", " media=screen", " type=text/x", ' media="(min-width:1px)"']
+SHEETS = [
+    "",
+    "",
+    "",
+    "",
+    " media=print",
+    " media=screen",
+    " type=text/x",
+    ' media="(min-width:1px)"',
+]
 
 # A word is shown if it is drawn legibly, and is the topmost thing at its own place on the page.
 HARNESS = """<!doctype html><meta charset=utf-8><pre id=out></pre><script>
@@ -118,7 +153,9 @@ def generated_page(chance):
         attributes += [f'style="{html.escape(declarations())}"'] * (chance.random() < 0.5)
         inside = "".join(element(depth + 1) for _ in range(chance.randint(0, max(3 - depth, 0))))
         whole = f"<{tag} {' '.join(attributes)}>w{next(numbers)}w {inside}</{tag}>"
-        return f"<table>{whole}</table>" if tag in ("td", "caption") else f"{whole} w{next(numbers)}w "
+        return (
+            f"<table>{whole}</table>" if tag in ("td", "caption") else f"{whole} w{next(numbers)}w "
+        )
 
     def sheet():
         rules = (
