@@ -5,77 +5,87 @@ import os
 import threading
 import time
 from concurrent.futures import Future, wait
-from contextlib import suppress
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
-import dns.asyncresolver
 import dns.exception
+import dns.message
 import dns.name
-import dns.nameserver
-import dns.resolver
+import dns.rcode
 
 from postsift.engine.clock import UNLIMITED, Clock
 from postsift.engine.endpoints import split_host_port
+from postsift.engine.origin.faults import DnsFailure, log_fault
+from postsift.engine.origin.nameservers import Nameservers
+
+__all__ = ["DnsFailure", "Lookups", "Resolver", "resolver_for"]
 
 _CACHED = 20_000
 _LONGEST_TTL = 3600
+# For an empty answer that does not say how long it holds.
 _EMPTY_TTL = 60
 # Long enough that a dead server delays one message of a burst and not each of them.
 _FAILURE_TTL = 2
-_IN_FLIGHT = 400
 _FIRST_PAUSE = 0.01
 
-Answer = list[Any]
 
-
-class DnsFailure(Exception):
-    """No answer in time, or a server error: nothing is known about the name."""
+class Answer(NamedTuple):
+    # None after a failure.
+    records: list[Any] | None
+    expires: float
+    name_exists: bool = True
 
 
 class Resolver:
     def __init__(self, servers: tuple[str, ...], timeout: float) -> None:
         self.timeout = timeout
-        self._resolver = dns.asyncresolver.Resolver(configure=False)
-        if servers:
-            addresses = (split_host_port(server, 53) for server in servers)
-            self._resolver.nameservers = [dns.nameserver.Do53Nameserver(*a) for a in addresses]
-        else:
-            with suppress(dns.resolver.NoResolverConfiguration):  # every look-up then fails
-                self._resolver.read_resolv_conf("/etc/resolv.conf")
-        # Time for a second try, or for the next server.
-        self._resolver.timeout = timeout * 0.6
-        self._resolver.use_edns(0, 0, 1232)
-        self._answers: dict[tuple[str, str], Future[tuple[Answer | None, float]]] = {}
+        self._servers = Nameservers([split_host_port(server, 53) for server in servers], timeout)
+        self._answers: dict[tuple[str, str], Answer | Future[Answer]] = {}
         self._lock = threading.Lock()
-        self._sockets = asyncio.Semaphore(_IN_FLIGHT)
 
-    def start(self, name: str, kind: str) -> Future[tuple[Answer | None, float]]:
+    def start(self, name: str, kind: str) -> Answer | Future[Answer]:
         key = (name.lower().rstrip("."), kind)
         with self._lock:
-            future = self._answers.get(key)
-            if future is None or (future.done() and future.result()[1] < time.monotonic()):
+            known = self._answers.get(key)
+            if known is None or (isinstance(known, Answer) and known.expires < time.monotonic()):
                 self._answers.pop(key, None)
                 if len(self._answers) >= _CACHED:
                     del self._answers[next(iter(self._answers))]
-                future = asyncio.run_coroutine_threadsafe(self._ask(*key), _loop(os.getpid()))
-                self._answers[key] = future
-        return future
+                known = asyncio.run_coroutine_threadsafe(self._find(*key), _loop(os.getpid()))
+                self._answers[key] = known
+        return known
 
-    async def _ask(self, name: str, kind: str) -> tuple[Answer | None, float]:
+    async def _find(self, name: str, kind: str) -> Answer:
+        answer = None
         try:
-            query = dns.name.from_text(name)
+            answer = await self._ask(name, kind)
+        except dns.exception.DNSException:  # such as a loop of aliases
+            pass
+        except Exception as error:
+            log_fault("DNS", f"a {kind} record", error)
+        answer = answer or Answer(None, time.monotonic() + _FAILURE_TTL)
+        with self._lock:
+            if (name, kind) in self._answers:
+                self._answers[name, kind] = answer
+        return answer
+
+    async def _ask(self, name: str, kind: str) -> Answer | None:
+        try:
+            # A backslash in a sender's name is no zone-file escape.
+            parsed = dns.name.from_text(name.replace("\\", "\\\\"))
         except (dns.exception.DNSException, UnicodeError):
-            return [], time.monotonic() + _EMPTY_TTL
-        try:
-            async with asyncio.timeout(self.timeout), self._sockets:
-                answer = await self._resolver.resolve(query, kind, lifetime=self.timeout)
-        except (dns.resolver.NXDOMAIN, dns.resolver.NoAnswer):
-            return [], time.monotonic() + _EMPTY_TTL
-        except (dns.exception.DNSException, OSError):
-            return None, time.monotonic() + _FAILURE_TTL
-        lifetime = min(answer.expiration - time.time(), _LONGEST_TTL)
-        return [_plain(record, kind) for record in answer], time.monotonic() + lifetime
+            return Answer([], time.monotonic() + _EMPTY_TTL, False)
+        query = dns.message.make_query(parsed, kind, use_edns=0, payload=1232)
+        response = await self._servers.ask(query)
+        if not isinstance(response, dns.message.QueryMessage):
+            return None
+        chain = response.resolve_chaining()
+        longest = _LONGEST_TTL if chain.answer or response.authority else _EMPTY_TTL
+        return Answer(
+            [_plain(record, kind) for record in chain.answer or ()],
+            time.monotonic() + min(chain.minimum_ttl, longest),
+            response.rcode() != dns.rcode.NXDOMAIN or bool(chain.cnames),
+        )
 
 
 class Lookups:
@@ -85,23 +95,36 @@ class Lookups:
         self._clock = clock
         self._resolver = resolver
         self._deadline = time.monotonic() + resolver.timeout
-        self._started: dict[tuple[str, str], Future[tuple[Answer | None, float]]] = {}
+        self._started: dict[tuple[str, str], Answer | Future[Answer]] = {}
 
-    def start(self, name: str, kind: str) -> None:
+    def start(self, name: str, kind: str) -> bool:
+        """Whether the answer came from the cache."""
         if (name, kind) not in self._started:
             self._started[name, kind] = self._resolver.start(name, kind)
+        return isinstance(self._started[name, kind], Answer)
 
-    def get(self, name: str, kind: str) -> Answer:
+    def get(self, name: str, kind: str) -> list[Any]:
         """TXT records come as bytes, MX as (preference, host), all others as text."""
+        return self._answer(name, kind).records or []
+
+    def exists(self, name: str) -> bool:
+        """Any type would tell; SPF has often asked for this one already."""
+        return self._answer(name, "TXT").name_exists
+
+    def _answer(self, name: str, kind: str) -> Answer:
         self.start(name, kind)
-        future = self._started[name, kind]
-        pause = _FIRST_PAUSE
-        while not future.done() and (left := self._deadline - time.monotonic()) > 0:
-            self._clock.while_waiting()
-            wait([future], min(pause, left))
-            pause *= 2
-        if not future.done() or (answer := future.result()[0]) is None:
-            raise DnsFailure(name)
+        answer = self._started[name, kind]
+        if not isinstance(answer, Answer):
+            pause = _FIRST_PAUSE
+            while not answer.done():
+                if (left := self._deadline - time.monotonic()) <= 0:
+                    raise DnsFailure
+                self._clock.while_waiting()
+                wait([answer], min(pause, left))
+                pause *= 2
+            answer = answer.result()
+        if answer.records is None:
+            raise DnsFailure
         return answer
 
 
