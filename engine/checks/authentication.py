@@ -11,7 +11,8 @@ from functools import cached_property
 from postsift.engine.checks.check import Check, Phase
 from postsift.engine.context import Context
 from postsift.engine.mail.addresses import domain_of, organisation
-from postsift.engine.origin.results import believed_results
+from postsift.engine.origin.authenticate import authenticate
+from postsift.engine.origin.verifier import believed_results
 from postsift.engine.settings import values
 from postsift.engine.settings.fields import section, setting
 from postsift.engine.settings.policy import host_name
@@ -20,7 +21,9 @@ CHECK = Check("authentication", quotes_mail=False)
 DMARC_FAIL = CHECK.code(
     "DMARC_FAIL", "DMARC fails, and the domain asks to quarantine or reject.", 3.0
 )
-DMARC_FAIL_LENIENT = CHECK.code("DMARC_FAIL_LENIENT", "DMARC fails under `p=none`.", 1.0)
+DMARC_FAIL_LENIENT = CHECK.code(
+    "DMARC_FAIL_LENIENT", "DMARC fails, and the policy that applies is `none`.", 1.0
+)
 SPF_FAIL = CHECK.code("SPF_FAIL", "SPF says `fail`, and DMARC gives no answer.", 1.0)
 ALIGNED = CHECK.code(
     "ALIGNED", "The From domain is authenticated, and every link stays with it.", -1.5
@@ -66,11 +69,9 @@ def verify(context: Context) -> None:
     lookups = context.lookups if is_worth_waiting else None
     believed = []
     if verifier := context.policy[AuthenticationSettings].trusted_verifier:
-        believed = believed_results(head.by_name.get(b"authentication-results", []), verifier)
+        headers = head.by_name.get(b"authentication-results", [])
+        believed = believed_results(headers, verifier, domain_of(head.author))
     if lookups or believed:
-        # Imported late: the DNS libraries would double the start-up time of `check`.
-        from postsift.engine.origin.authenticate import authenticate
-
         found = authenticate(head, context.client, context.envelope_sender, believed, lookups)
         context.authentication = found
         context.sender = context.sender._replace(envelope=found.sender, author=found.author)
@@ -96,8 +97,9 @@ def weigh(context: Context) -> None:
             if arc.outcome == "pass":
                 context.add(ARC_TRUSTED, f"forwarded and sealed by {arc.domain}")
             return
-    if found.has("dmarc", "fail"):
-        code = DMARC_FAIL_LENIENT if found.dmarc_policy == "none" else DMARC_FAIL
-        context.add(code, f"DMARC fails for {domain}")
+    if failure := found.dmarc_failure:
+        code = DMARC_FAIL_LENIENT if failure.policy == "none" else DMARC_FAIL
+        wish = f", where the policy is {failure.policy}" if failure.policy else ""
+        context.add(code, f"DMARC fails for {failure.domain or 'the From address'}{wish}")
     elif found.has("spf", "fail") and not is_incomplete:
         context.add(SPF_FAIL, f"SPF does not permit {context.client.ip}")

@@ -12,6 +12,7 @@ from postsift.engine.checks.corrections import FeedbackSettings
 from postsift.engine.checks.rules import Rule, Rules
 from postsift.engine.errors import PostsiftError
 from postsift.engine.files import Verbatim, with_plain_line_ends
+from postsift.engine.origin.account_keys import hide_keys
 from postsift.engine.origin.lists import EntryList, parse_entry
 from postsift.engine.origin.standing import Lists
 from postsift.engine.policy.lines import LineFinder, stray_bytes
@@ -104,7 +105,9 @@ class _Loader:
     def _mistake(self, text: str, *where: str, value: object = None) -> None:
         line = self.lines.find(*where, *([value] if isinstance(value, str) else []))
         shown = "" if value is None else " = " + json.dumps(value, default=str, ensure_ascii=False)
-        self.mistakes.append(f"{self.path}, line {line}: {'.'.join(where)}{shown[:100]}: {text}")
+        setting = ".".join(hide_keys(name) for name in where)
+        shown = hide_keys(shown, is_about_zones=where[-1].lower() in ("dns", "blocklists"))
+        self.mistakes.append(f"{self.path}, line {line}: {setting}{shown[:100]}: {text}")
 
     def _known(self, table: Any, names: list[str], *where: str) -> dict[str, Any]:
         if not isinstance(table, dict):

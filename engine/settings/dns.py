@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from postsift.engine.origin.zones import ENTRY_FORM, Blocklist, parse_blocklist
 from postsift.engine.settings import values
 from postsift.engine.settings.fields import section, setting
 
@@ -13,8 +14,10 @@ class Dns:
 
     enabled: bool = setting(True, values.FLAG, "False means no look-up of any kind.")
     servers: tuple[str, ...] = setting((), values.SERVERS, "Empty means the system's.")
-    blocklists: tuple[str, ...] = setting(
-        (), values.DOMAINS, "Zones that list client addresses, link domains, or both."
+    blocklists: tuple[Blocklist, ...] = setting(
+        (),
+        values.list_of(values.Kind(ENTRY_FORM, parse_blocklist)),
+        "[Lists](origin.md#dns-blocklists) of client addresses, link domains, or both.",
     )
     timeout: float = setting(
         2.0, values.number(0.01, 30), "Seconds for all of a message's look-ups together."

@@ -17,5 +17,5 @@ def warm_up(reloader: Reloader) -> None:
     reloader.reader.refresh()
     reloader.reader.close()
     if reloader.policy.dns.enabled:
-        for module in ("authenticate", "blocklists"):
+        for module in ("blocklists", "methods"):
             importlib.import_module(f"postsift.engine.origin.{module}")

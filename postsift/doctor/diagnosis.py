@@ -27,9 +27,10 @@ def check_dns(policy: Policy) -> Iterator[Diagnosis]:
         yield Diagnosis("problem", f"DNS gives no answer within {policy.dns.timeout:g} s", remedy)
         return
     yield Diagnosis("ok", "DNS answers")
-    for zone in policy.dns.blocklists:
-        if kinds := blocklists.kinds(zone):
-            yield Diagnosis("ok", f"{zone} lists {' and '.join(f'{k}s' for k in sorted(kinds))}")
+    for entry in {entry.zone: entry for entry in policy.dns.blocklists}.values():
+        if kinds := blocklists.kinds(entry):
+            yield Diagnosis("ok", f"{entry.name} lists {' and '.join(f'{k}s' for k in kinds)}")
         else:
             remedy = "Check its name. Many lists refuse public resolvers: run one of your own."
-            yield Diagnosis("problem", f"{zone} fails its test entries, and is not used", remedy)
+            text = f"{entry.name} fails its test entries ({blocklists.health(entry).fault})"
+            yield Diagnosis("problem", f"{text}, and is not used", remedy)

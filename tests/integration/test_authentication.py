@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from postsift.engine.origin import body_hash
 from tests.rigs.common import open_folder, postsift, wait_for
 from tests.rigs.daemon import Daemon, fate
-from tests.rigs.dns import Dns
+from tests.rigs.dns import Dns, Zone
 from tests.rigs.mail import HAM_TEXT, gtube, mail
 from tests.rigs.mtas import Postfix
 
@@ -240,6 +240,7 @@ def test_the_sites_verifier_is_believed(daemon, header, action):
         ("203.0.113.66", "good.test", {"CLIENT_LISTED"}),
         ("2001:db8::1", "good.test", {"CLIENT_LISTED"}),
         ("203.0.113.9", "www.bad.test", {"LINK_LISTED"}),
+        ("203.0.113.9", "203.0.113.66:8080", {"LINK_LISTED"}),
         ("203.0.113.67", "refused.test", set()),
         ("203.0.113.68", "good.test", set()),
     ],
@@ -247,6 +248,41 @@ def test_the_sites_verifier_is_believed(daemon, header, action):
 def test_blocklists(daemon, ip, link, expected):
     assert codes(daemon, daemon.send(mail(f"http://{link}/"), ip=ip)) == expected
     wait_for(lambda: "all.test fails its RFC 5782 test entries" in daemon.log.read_text())
+
+
+def test_an_account_key_stays_in_the_policy(folder):
+    key = "k3yk3yk3yk3yk3yk3yk3yk3yk3"
+    zones = [f"{key}.zen.dq.spamhaus.net", f"{key}.combined.mail.abusix.zone", f"{key}.bl.test"]
+    names = [f"{name}.{zone}" for name in ("2.0.0.127", "9.113.0.203") for zone in zones[:2]]
+    with Zone(dict.fromkeys(names, "127.0.0.2")) as zone:
+        entries = [zones[0] + "=127.0.0.[2..11]*60", *zones[1:]]
+        with Daemon(folder, f"{zone.policy}blocklists = {json.dumps(entries)}") as daemon:
+            outcome = daemon.send(mail(), ip="203.0.113.9")
+            assert (fate(outcome), codes(daemon, outcome)) == ("tag", {"CLIENT_LISTED"})
+            policy = f"--policy={folder}/policy.toml"
+            checked = postsift("check", policy, "--json", "--ip=203.0.113.9", "-", stdin=mail())
+            examined = postsift("doctor", policy, f"--state={folder}/state", status=1)
+    assert (
+        "listed by zen.dq.spamhaus.net as 127.0.0.2 (SBL" in checked and '"points": 64' in checked
+    )
+    assert "***.bl.test fails" in examined and "***.bl.test fails" in daemon.log.read_text()
+    assert key not in f"{outcome} {checked} {examined}"
+    files = {path.name: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    assert [name for name, content in files.items() if key.encode() in content] == ["policy.toml"]
+    assert any(b"listed by zen.dq" in content for content in files.values())
+
+
+def test_a_preview_weighs_the_stored_return_code(folder):
+    records = {f"{name}.ips.test": "127.0.0.4" for name in ("2.0.0.127", "9.113.0.203")}
+    with Zone(records) as zone:
+        with Daemon(folder, zone.policy + 'blocklists = ["ips.test*60"]') as daemon:
+            assert fate(daemon.send(mail(), ip="203.0.113.9")) == "tag"
+        previews = []
+        for entry in ("ips.test*60", "ips.test=127.0.0.2*60"):
+            (folder / "new.toml").write_text(f'{zone.policy}blocklists = ["{entry}"]')
+            site = [f"--state={daemon.state}", f"--policy={daemon.policy}"]
+            previews.append(postsift("policy", "preview", *site, folder / "new.toml"))
+    assert ["tag -> accept" in preview for preview in previews] == [False, True], previews
 
 
 def test_answers_are_cached(daemon, dns):
