@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -152,6 +153,25 @@ def test_a_busy_machine_is_evidence_of_nothing(monkeypatch, caplog):
     assert "too busy" in caplog.text
     wait_for(lambda: not all(map(is_alive, stopped)), "the opener to be killed")
     sandbox.forget_openers()
+
+
+def test_an_idle_opener_ends_and_then_its_launcher():
+    package = "postsift.engine.mail.attachments"
+    code = f"from {package} import launcher, limits; limits.IDLE_SECONDS = 1; launcher.main()"
+    parent, to_parent = socket.socketpair()
+    scan, to_scan = socket.socketpair()
+    with parent, to_parent, scan, to_scan:
+        socket.send_fds(parent, [b"+"], [to_scan.fileno()])
+        subprocess.run([sys.executable, "-c", code], stdin=to_parent, check=True, timeout=60)
+        assert json.loads(scan.recv(100))["signal"] == signal.SIGALRM
+
+
+def test_the_unprivileged_daemon_reads_each_kind_of_picture(folder):
+    policy = '[[rules]]\nname = "QR"\nlink_domain = "mfa.example.com"\npoints = 1\n'
+    with Daemon(folder, policy) as daemon:
+        for kind in ("PNG", "JPEG", "WEBP", "TIFF", "AVIF", "PDF"):
+            code = files.saved(files.qr_code("https://mfa.example.com/"), kind)
+            assert "QR" in daemon.logged(daemon.send(carrying({"a": code})))["reasons"], kind
 
 
 def test_without_libarchive_the_rest_works_and_the_log_says_so(tmp_path):

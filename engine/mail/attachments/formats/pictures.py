@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from importlib import import_module
 
 import zxingcpp
-from PIL import Image
+from PIL import AvifImagePlugin, Image
 
 from postsift.engine.mail.attachments import limits
 from postsift.engine.mail.attachments.formats import Patience, Read
@@ -17,6 +17,7 @@ _FORMATS = ("Png", "Jpeg", "Gif", "WebP", "Bmp", "Tiff", "Avif")
 for _plugin in _FORMATS:
     import_module(f"PIL.{_plugin}ImagePlugin")
 Image.MAX_IMAGE_PIXELS = None
+AvifImagePlugin.DEFAULT_MAX_THREADS = 1  # an opener may start none
 _QR_CODES = zxingcpp.barcode_formats_from_str("QRCode")
 _SEARCHED_PIXELS = 4_000_000
 _PHOTO_SIDE = 1000
