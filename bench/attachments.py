@@ -1,15 +1,20 @@
 """What each kind of attachment costs, at its usual size and at ten times that, and what bombs cost.
 
-python -m bench.attachments
+python -m bench.attachments [kinds] [worst] [postfix]
+
+The last needs root, and the Postfix that scripts/test unpacks.
 """
 
 import bz2
 import gzip
 import os
 import random
+import statistics
+import sys
 import threading
 import time
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import libarchive
 from PIL import Image, ImageDraw, ImageFilter
@@ -17,8 +22,10 @@ from PIL import Image, ImageDraw, ImageFilter
 from postsift.engine.mail.attachments import sandbox
 from postsift.engine.mail.message import read_message
 from tests.rigs import files
-from tests.rigs.common import cpu_seconds, megabytes, process_tree
+from tests.rigs.common import cpu_seconds, megabytes, open_folder, process_tree, pss_megabytes
+from tests.rigs.daemon import Daemon
 from tests.rigs.mail import mail, random_text
+from tests.rigs.mtas import Postfix
 
 chance = random.Random(1)
 
@@ -133,7 +140,7 @@ def peak_megabytes(raw):
     return peak
 
 
-def main():
+def kinds():
     before = cpu_seconds(os.getpid())
     read_message(files.carrying({"a.zip": files.zipped({"a": ""})}))
     print(f"The first attachment: {(cpu_seconds(os.getpid()) - before) * 1000:.0f} ms\n")
@@ -145,7 +152,10 @@ def main():
             assert not read_message(raw).hazards, name
             cells += [f"{len(data) / 1000:,.0f} KB", f"{milliseconds(raw, 0.7):.1f}"]
         print("|", " | ".join([name, *cells]), "|", flush=True)
-    print("\n| Message | ms | Opener's MB | Evidence |\n| --- | --- | --- | --- |")
+
+
+def worst():
+    print("| Message | ms | Opener's MB | Evidence |\n| --- | --- | --- | --- |")
     for name, make in WORST.items():
         raw = files.carrying(make())
         found = ", ".join(sorted({hazard.danger for hazard in read_message(raw).hazards}))
@@ -153,5 +163,47 @@ def main():
         print(f"| {name} | {cost} | {found or 'none'} |", flush=True)
 
 
+def postfix(messages=100, senders=4):
+    """Zipped programs go through two workers, while hanging PDFs arrive without a pause."""
+    program = files.carrying({"a.zip": files.zipped({"a.exe": b"x"})})
+    hang = files.carrying({"a.pdf": files.endless_pdf()})
+    waits, memory, hangs, is_over = [], [], [], threading.Event()
+
+    def send(raw):
+        with mta.smtp() as smtp:
+            started = time.monotonic()
+            smtp.sendmail("a@sender.test", ["inbox@example.org"], raw)
+            return time.monotonic() - started
+
+    def flood():
+        while not is_over.is_set():
+            hangs.append(send(hang))
+
+    with (
+        open_folder() as folder,
+        Daemon(folder, listen=Postfix.socket_in(folder), workers=2) as daemon,
+        Postfix(folder, daemon.address) as mta,
+        ThreadPoolExecutor(senders) as pool,
+    ):
+        earlier = [mail(), files.carrying({"a.pdf": KINDS["text.pdf"](1)})]
+        for raw, label in zip(earlier, ("plain mail", "PDFs"), strict=True):
+            list(pool.map(send, [raw] * 20))
+            print(f"The daemon after {label}: {pss_megabytes(daemon.process.pid):.0f} MB")
+        floods = [pool.submit(flood) for _ in range(senders)]
+        for _ in range(messages):
+            waits.append(send(program))
+            memory.append(pss_megabytes(daemon.process.pid))
+            time.sleep(0.1)
+        is_over.set()
+        [each.result() for each in floods]
+        found = sum(b"EXECUTABLE" in raw for raw in mta.delivered(40 + messages + len(hangs)))
+    print(f"Beside {len(hangs)} hangs from {senders} senders: {found} of {messages} programs found")
+    print(f"Waits: median {statistics.median(waits):.3f} s, longest {max(waits):.2f} s")
+    print(f"The daemon at most: {max(memory):.0f} MB")
+
+
 if __name__ == "__main__":
-    main()
+    parts = {part.__name__: part for part in (kinds, worst, postfix)}
+    for name in sys.argv[1:] or ("kinds", "worst"):
+        parts[name]()
+        print()

@@ -26,7 +26,7 @@ from postsift.engine.mail.attachments.read import Sealed
 T = TypeVar("T")
 
 _LAUNCHER = "postsift.engine.mail.attachments.launcher"
-_KEPT_IDLE = 2
+_KEPT_IDLE = 1
 _PIECE = 1 << 18
 _REPLY_BYTES = 8_000_000
 _LEAST_SECONDS = 0.02

@@ -153,6 +153,7 @@ def test_the_name_that_gzip_stores():
         ("a.svg", b'<svg onload="run()"/>', "script"),
         ("a.shtml", SIGN_IN.decode().encode("utf-16"), "sign-in"),
         ("a.htm", b"<!--" + b"x" * 3_000_000 + b"-->" + SIGN_IN, "sign-in"),
+        ("a.htm", SIGN_IN.center(3_000_000), "sign-in"),
         ("a.htm", b'<p hidden><input TYPE="Pass&#119;ord">', "sign-in"),
     ],
     ids=short,

@@ -16,7 +16,7 @@ from postsift.engine.mail.links import link_to
 from postsift.engine.mail.transfer import undo_transfer_encoding
 
 _PASSWORD = 'input[type=password i], input[style*="text-security" i]'
-# Pages that scripts write are looked at as text.
+# What scripts write, and the middle of an oversize page, is looked at as text.
 _PASSWORD_IN_CODE = re.compile(r"""<input\b[^<>]{0,500}?\btype\s*=\s*\\?["']?password""", re.I)
 _SCRIPTED = '[onload], [onerror], [onbegin], [href^="javascript:" i], iframe[srcdoc]'
 _DATA_BLOCK = re.compile(r"json|template|xml", re.IGNORECASE)
@@ -46,7 +46,8 @@ def read(file: File, patience: Patience) -> Iterator[Read]:
         yield Hazard("script", file.name, "is a page that runs a script")
         code = _with_hidden_layers(code)
         yield Shown("", [link_to(url) for url in _REDIRECT.findall(code)])
-    if tree.select(_PASSWORD) or _PASSWORD_IN_CODE.search(code):
+    left_out = file.data[half:-half].decode("latin-1")
+    if tree.select(_PASSWORD) or any(map(_PASSWORD_IN_CODE.search, (code, left_out))):
         if len(shown.text) > _SIGN_IN_CHARS and len(shown.links) > _SIGN_IN_LINKS:
             yield Hazard("script", file.name, "is a long page with a password field")
         else:
