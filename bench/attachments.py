@@ -129,6 +129,7 @@ def milliseconds(raw, seconds=1.5):
 
 def peak_megabytes(raw):
     """The most that the largest process below this one holds, as sampled."""
+    sandbox._openers.blank.clear()
     reading = threading.Thread(target=read_message, args=(raw,))
     reading.start()
     peak = 0
