@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from postsift.engine.mail.limits import MAX_STORED_BYTES, LimitError
 from postsift.engine.mail.message import read_head
@@ -61,11 +62,11 @@ def _attached(part: Part, parent: Part | None) -> Iterator[bytes]:
 
 def _content(part: Part, parent: Part | None) -> bytes:
     """A part that holds a message runs to its parent's next delimiter."""
-    content = part.content(MAX_STORED_BYTES)
     if boundary := parent and parent.parameter("boundary"):
-        delimiter = rb"\n--%b(?:--)?[ \t\r]*$" % re.escape(boundary.encode("latin-1", "replace"))
-        content = re.split(delimiter, content, maxsplit=1, flags=re.MULTILINE)[0]
-    return content.removesuffix(b"\r")
+        delimiter = rb"(?m)\n--%b(?:--)?[ \t\r]*$" % re.escape(boundary.encode("latin-1"))
+        if end := re.compile(delimiter).search(part.raw, part.start, part.end):
+            part = replace(part, end=end.start())
+    return part.content(MAX_STORED_BYTES).removesuffix(b"\r")
 
 
 def _author(raw: bytes) -> str:

@@ -31,6 +31,7 @@ _INDEX_NAMES = re.compile(
     r"\.|dovecot[.-](?:index|uid|keywords|acl|mailbox|list|sieve|svbin)|courierimap|.*\.(?:msf|dat)$"
 )
 _NOT_MAIL = "is not mail: it begins with no header such as From, To or Subject"
+_NONE_ATTACHED = "has no attached message; forward as an attachment, or leave out --attached"
 log = logging.getLogger(__name__)
 
 
@@ -48,30 +49,40 @@ class OversizeError(PostsiftError):
 
 def read_paths(paths: Iterable[str | Path], to_learn: bool = False) -> Iterator[Stored]:
     """`to_learn` lets only mail through. Otherwise a bare text passes for a message too."""
-    return (Stored(name, without_report(raw)) for name, raw in _as_stored(paths, to_learn))
+    mail = (each for path in _existing(paths) for each in _read_path(path, to_learn))
+    return (Stored(name, without_report(raw)) for name, raw in mail)
 
 
 def read_attached(paths: Iterable[str | Path]) -> Iterator[Stored]:
     """The messages that are attached to each input, named with `#N`."""
-    for name, raw in _as_stored(paths, to_learn=True):
-        try:
-            attached = attached_messages(raw)
-        except (LimitError, stored.UnreadableError) as error:
-            raise PostsiftError(f"{name}: its attachments cannot be read: {error}") from error
-        if not attached:
-            raise PostsiftError(
-                f"{name}: has no attached message; it must be forwarded as an attachment, "
-                "or learnt without --attached"
-            )
-        yield from (Stored(f"{name}#{number}", each) for number, each in enumerate(attached, 1))
+    return (each for path in _existing(paths) for each in _attached_in(path))
 
 
-def _as_stored(paths: Iterable[str | Path], to_learn: bool) -> Iterator[Stored]:
+def _existing(paths: Iterable[str | Path]) -> list[str]:
     names = [str(path) for path in paths]
     for path in names:
         if path != "-" and not os.path.exists(path):
             raise PostsiftError(f"{path}: no such file or folder")
-    return (each for path in names for each in _read_path(path, to_learn))
+    return names
+
+
+def _attached_in(path: str) -> Iterator[Stored]:
+    """One user's mistake does not hold up a mailbox of reports."""
+    is_empty = True
+    for name, raw in _read_path(path, to_learn=True):
+        try:
+            attached, complaint = attached_messages(raw), _NONE_ATTACHED
+        except (LimitError, stored.UnreadableError) as error:
+            attached, complaint = [], f"has attachments that cannot be read ({error})"
+        if not attached and name == path:
+            raise PostsiftError(f"{_spoken(path)}: {complaint}")
+        if not attached:
+            log.warning("%s is left out: it %s", name, complaint)
+        for number, each in enumerate(attached, 1):
+            is_empty = False
+            yield Stored(f"{name}#{number}", each)
+    if is_empty:
+        raise PostsiftError(f"{_spoken(path)}: {_NONE_ATTACHED}")
 
 
 def _read_path(path: str, to_learn: bool) -> Iterator[Stored]:

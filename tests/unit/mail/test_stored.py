@@ -153,3 +153,11 @@ def test_an_attached_outlook_message(saved):
 def test_a_report_without_an_attached_message_is_refused(saved):
     with pytest.raises(PostsiftError, match="file: has no attached message"):
         raws(saved(forwarded(files.file_part("a.eml", b"not mail"))), read_attached)
+
+
+def test_in_a_folder_it_is_only_left_out(saved, caplog):
+    folder = saved(forwarded(), "new/1").parent
+    with pytest.raises(PostsiftError, match="new: has no attached message"):
+        raws(folder, read_attached)
+    saved(forwarded(enclosed(ONE)), "new/2")
+    assert raws(folder, read_attached) == [ONE] and "new/1 is left out" in caplog.text
