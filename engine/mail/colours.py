@@ -11,7 +11,9 @@ TRANSPARENT: Colour = (999, 999, 999)
 WHITE: Colour = (255, 255, 255)
 BLACK: Colour = (0, 0, 0)
 
-_HEX = re.compile(r"#[0-9a-f]{6}")
+# Nearly all colours have these forms, which the library takes a hundred times as long to read.
+_HEX = re.compile(r"#(?:[0-9a-f]{3}){1,2}")
+_RGB = re.compile(r"rgb\(([0-9]{1,3}), ?([0-9]{1,3}), ?([0-9]{1,3})\)")
 _IN_ATTRIBUTE = re.compile(r"#?([0-9a-f]{6})|#[0-9a-f]{3}|(?!transparent)[a-z]{3,20}")
 
 
@@ -22,7 +24,12 @@ def parse_colour(value: str) -> Colour:
 @lru_cache(maxsize=2048)
 def _parse_colour(value: str) -> Colour:
     if _HEX.fullmatch(value):
-        red, green, blue = bytes.fromhex(value[1:])
+        red, green, blue = bytes.fromhex(
+            value[1:] if value[4:] else "".join(c * 2 for c in value[1:])
+        )
+        return red, green, blue
+    if found := _RGB.fullmatch(value):
+        red, green, blue = (min(int(share), 255) for share in found.groups())
         return red, green, blue
     from tinycss2.color4 import parse_color
 

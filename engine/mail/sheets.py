@@ -69,6 +69,8 @@ class Selector(NamedTuple):
 
 def parse_sheet(sheet: str, media: str | None, budget: Budget) -> list[Block]:
     """`media` is None where a client may ignore the sheet."""
+    if "{" not in sheet:
+        return []
     budget.spend_css(len(sheet))
     sheet = plain(sheet, budget, is_sheet=True)
     is_short = len(sheet) + len(media or "") <= _REMEMBERED_CHARS

@@ -6,17 +6,20 @@ is never walked in Python.
 
 import re
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import compress, product, starmap
 
 from turbohtml import Element, Node, Text
 
 from postsift.engine.mail.cascade import Cascade
-from postsift.engine.mail.colours import BLACK, TRANSPARENT, UNKNOWN, WHITE, Colour, blends
+from postsift.engine.mail.colours import BLACK, TRANSPARENT, UNKNOWN, WHITE, blends
 from postsift.engine.mail.css import FAR_PIXELS, PLAIN, TINY_PIXELS, USUAL_PIXELS, Style, pixels
 
 # These do not inherit the size and colour of text.
 _CONTROLS = frozenset("button select option optgroup textarea svg math".split())
-_OWN_COLOURS = _CONTROLS | {"a", "mark", "dialog"}
+_OWN_PAPER = _CONTROLS | {"mark", "dialog"}
+_OWN_COLOURS = _OWN_PAPER | {"a"}
+_COLOUR_PAIRS = 2000
 _ENLARGING = ("h1", "h2", "h3", "big")
 _BOXES = frozenset("div p h1 h2 h3 h4 h5 h6 center section blockquote li ul ol pre form".split())
 _NO_SIZE = re.compile(r"scale[xy]?\( *0(?:\.0+)? *\)")
@@ -40,9 +43,12 @@ class Visibility:
         self.doubtful += cascade.at_times(lambda style: style.hides)
         distinct = set(self._styles.values())
         papers = {WHITE, *[style.background for style in distinct if style.background]}
-        inks = {style.colour for style in distinct if style.colour}
-        is_few = len(inks) * len(papers) < 2000
-        self._faint = {i for i in inks if not is_few or any(map(partial(blends, i), papers))}
+        inks = {BLACK, *[style.colour for style in distinct if style.colour]}
+        # The colours of text, and of backgrounds, that blend with some other on the page.
+        self._faint_inks, self._faint_papers = inks, papers
+        if len(inks) * len(papers) < _COLOUR_PAIRS:
+            pairs = list(compress(product(inks, papers), starmap(blends, product(inks, papers))))
+            self._faint_inks, self._faint_papers = {i for i, _ in pairs}, {p for _, p in pairs}
         suspect = set(filter(self._is_suspect, distinct))
         for element, style in self._styles.items():
             if style in suspect:
@@ -50,14 +56,12 @@ class Visibility:
                 self._examine(element, style)
 
     def _is_suspect(self, style: Style) -> bool:
-        colour, background = style.colour, style.background
-        return bool(
-            style.hides
-            or style.is_boxed
-            or style.may_be_hidden
-            or (colour and colour in self._faint)
-            or (background and blends(BLACK, background))
-        )
+        return style.hides or style.is_boxed or style.may_be_hidden or self._is_faint(style)
+
+    def _is_faint(self, style: Style) -> bool:
+        if style.colour:
+            return style.colour in self._faint_inks
+        return style.background in self._faint_papers
 
     def _examine(self, element: Element, style: Style) -> None:
         if style.display == "none":
@@ -76,7 +80,7 @@ class Visibility:
                 self._sort(text, self._is_steady(text, element, "is_invisible"))
         if style.size is not None and style.size < TINY_PIXELS:
             self._find_tiny(element, style)
-        if style.colour in self._faint or (style.background and not style.colour):
+        if self._is_faint(style):
             self._find_blending(element, style)
 
     def _sort(self, node: Node, is_certain: bool) -> bool:
@@ -129,30 +133,29 @@ class Visibility:
             self._sort(text, is_plain and self._is_steady(text, root, "size"))
 
     def _find_blending(self, root: Element, style: Style) -> None:
-        colour = style.colour
-        if not colour:
-            above = (own.colour for own in map(self._styles.get, root.ancestors) if own)  # type: ignore[arg-type]
-            if any(above) or root.closest(",".join(_OWN_COLOURS)):
-                return
-        for text, in_table in self._inheritors(root, _sets_colour if colour else _sets_either):
-            if blends(colour or BLACK, self._behind(text)):
-                is_certain = (
-                    not (in_table and colour)
-                    and self._is_plainly_drawn(text)
-                    and self._is_steady(text, root, "colour")
-                    and (colour == TRANSPARENT or self._is_paper_steady(text))
-                )
-                self._sort(text, is_certain)
-
-    def _behind(self, text: Node) -> Colour:
-        for ancestor in text.ancestors:
-            if isinstance(ancestor, Element):
-                own = self._styles.get(ancestor, PLAIN)
-                if own.background:
-                    return own.background
-                if own.is_placed or (ancestor.tag in _OWN_COLOURS and ancestor.tag != "a"):
-                    return UNKNOWN
-        return WHITE
+        ink, paper, in_table = style.colour, style.background, False
+        source = above = root
+        while not (ink and paper):
+            own, tag = self._styles.get(above, PLAIN), above.tag
+            if not ink:
+                ink, source = own.colour or (UNKNOWN if tag in _OWN_COLOURS else None), above
+                in_table = in_table or (tag == "table" and not ink)
+            if not paper:
+                paper = own.background or (UNKNOWN if own.is_placed or tag in _OWN_PAPER else None)
+            if not isinstance(parent := above.parent, Element):
+                break
+            above = parent
+        if not blends(ink or BLACK, paper or WHITE):
+            return
+        stops = _sets_colour if ink == TRANSPARENT and style.colour else _sets_either
+        for text, in_inner_table in self._inheritors(root, stops):
+            is_certain = (
+                not (ink and (in_table or in_inner_table))
+                and self._is_plainly_drawn(text)
+                and self._is_steady(text, source, "colour")
+                and (ink == TRANSPARENT or self._is_paper_steady(text))
+            )
+            self._sort(text, is_certain)
 
     def _is_paper_steady(self, text: Node) -> bool:
         return not self._has_layers and self._at_times("background").isdisjoint(text.ancestors)
@@ -224,7 +227,7 @@ def _sets_colour(tag: str, own: Style) -> bool:
 
 
 def _sets_either(tag: str, own: Style) -> bool:
-    return bool(own.background) or _sets_colour(tag, own)
+    return bool(own.background) or own.is_placed or _sets_colour(tag, own)
 
 
 def _is_boxed_away(values: dict[str, str], tag: str, style: Style) -> bool | None:
