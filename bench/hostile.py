@@ -38,6 +38,15 @@ def parts(start, unit, end=b"", most=9_999):
     return build
 
 
+def styled(rule, element):
+    def build(size):
+        return filled(HTML + b"<style>", rule, b"</style>")(min(size // 2, 400_000)) + element * (
+            size // 2 // len(element)
+        )
+
+    return build
+
+
 def deep(size):
     raw = filled(b"\r\n", b"--b\r\n")(size)
     for level in range(100):
@@ -74,6 +83,9 @@ SHAPES = {
     "long link, reopened": lambda size: (
         HTML + b"<p><a href=%b>" % (b"x" * (size // 2)) + b"<p>x" * (size // 8)
     ),
+    "many attributes, reopened": lambda size: (
+        filled(HTML + b"<p><b", b" a%d", b">")(size // 2) + b"<p>x" * (size // 8)
+    ),
     "attributes": filled(HTML + b"<a", b" a%d", b">"),
     "attributes holding >": filled(HTML + b"<a", b' a%d=">"', b">"),
     "attributes in 64 parts": parts(HTML + b"<a", b" a%d", b">", most=64),
@@ -94,6 +106,39 @@ SHAPES = {
     "attachment names": parts(b'Content-Type: a/b; name="', b"=?utf-8?q?a?= ", b'"\r\n'),
     "multipart parameters": parts(b"Content-Type: multipart/mixed; boundary=x", b';a="', b"\r\n"),
     "fields in parts": parts(b"", b"a:\r\n"),
+    "long selectors": styled(b"x" + b" div > div" * 20 + b".c%d{color:#fff}", b"<div>"),
+    "sibling selectors": styled(b"p ~ :nth-last-of-type(%dn) ~ *:has(b){display:none}", b"<p>a"),
+    "selectors on a crowded ancestor": lambda size: styled(b"[a*=x%d] p{color:red}", b"<p>a")(
+        size // 2
+    ).replace(b"</style>", b"</style><div a=%b>" % (b"x" * (size // 2))),
+    "selector list": filled(HTML + b"<style>", b"#a%d,", b"p{display:none}"),
+    "nested rules": filled(HTML + b"<style>", b"a{top:-%d;"),
+    "CSS escapes": filled(HTML + b"<style>p{", b"\\61 %d:(;"),
+    "CSS colours": filled(HTML, b"<p style='color:hsl(%d,9%%,9%%);background:#000'>a"),
+    "clipped boxes": filled(HTML, b"<div style='position:absolute;left:-9999px'>a"),
+    "nested hidden text": lambda size: HTML + b"<div hidden>" * 500 + b"a " * (size // 2),
+    "nested links": lambda size: HTML + b"<i href=a>" * 500 + b"a " * (size // 2),
+    "nested templates": lambda size: HTML + b"<template>" * 500 + b"a " * (size // 2),
+    "misnested formatting": lambda size: filled(HTML + b"<b><div>" * 500, b"</b><b>")(size),
+    "Outlook comments": lambda size: HTML + b"<!--[if mso]>" + b"&lt;a href=b " * (size // 13),
+    "reversed text": filled(b"\r\n", "\u202ea\u202d".encode()),
+    "international links": filled(b"\r\n", ("www.%d." + "é" * 60 + ".test ").encode()),
+    "long international links": filled(
+        HTML, ("<a href=//%d" + "".join(map(chr, range(0x4E00, 0x4EF0))) + ".test>").encode()
+    ),
+    "wrapped links": filled(b"\r\n", b"http://a%d.test/" + b"?u=http://b.test/" * 100 + b" "),
+    "dots and slashes": filled(b"\r\n", b"a." * 100 + b"zz/ "),
+    "alternatives": lambda size: parts(b"\r\n", "é%d words ".encode())(size).replace(
+        b"mixed", b"alternative"
+    ),
+    "ambiguous parts": parts(
+        b"x\nContent-Type: a/b\nContent-Type: text/html\n\n", b"<p>a", most=3000
+    ),
+    "unlabelled parts": parts(b"\r\n", b"\xe4\xf6 \xc0\xd1"),
+    "file name in sections": filled(b"Content-Type: a/b", b";name*%d*=%%41", b"\r\n\r\nx"),
+    "header comments": filled(b"Content-Type: text/plain; charset", b" (a(", b"\r\n\r\nx"),
+    "uuencoded text": filled(b"Content-Transfer-Encoding: x-uuencode\r\n\r\n", b"#86)C\n"),
+    "bare CRs": filled(b"To: a\r\r", b"a\r"),
     "base64 attachment": lambda size: multipart(
         b"Content-Type: a/b\r\n\r\n" + base64.encodebytes(bytes(size * 3 // 4))
     ),
@@ -107,8 +152,9 @@ def measure(name, size):
     before, started = megabytes(os.getpid(), "status", "VmRSS"), time.process_time()
     verdict = scan(Envelope(), raw, Policy(), model)
     seconds = time.process_time() - started
-    assert verdict.stage in ("svm", "lstm"), verdict.reasons
-    return f"{1000 * seconds:.0f} ms, {megabytes(os.getpid(), 'status', 'VmHWM') - before:.0f} MB"
+    assert verdict.stage != "error", verdict.reasons
+    added = megabytes(os.getpid(), "status", "VmHWM") - before
+    return f"{1000 * seconds:.0f} ms, {added:.0f} MB" + ", refused" * (verdict.stage == "limit")
 
 
 @click.command()

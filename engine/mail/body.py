@@ -14,14 +14,14 @@ from postsift.engine.mail.transfer import base64_text, undo_transfer_encoding
 _CALENDAR_FOLD = re.compile(r"\n[ \t]")
 _CALENDAR_TEXT = re.compile(r"^(?:SUMMARY|DESCRIPTION|LOCATION)(?:;[^:\n]*)?:(.*)", re.M | re.I)
 _HTML = ("text/html", "text/x-amp-html", "text/watch-html")
-_NOT_PROSE = ("text/rfc822-headers", "text/css", "text/rtf")
+_NOT_PROSE = ("text/rfc822-headers", "text/css", "text/rtf", "message/")
 # How readily clients choose an alternative. They cannot show most other types at all.
 _RANKS = {"text/html": 0, "text/plain": 1, "text/enriched": 2, "text/richtext": 2}
 
 
 def is_text(part: Part) -> bool:
     # A multipart whose boundary never appears is shown as it stands.
-    return part.media_type.startswith(("text/", "multipart/")) and not part.children
+    return part.media_type.startswith(("text/", "multipart/", "message/")) and not part.children
 
 
 class BodyReader:
@@ -29,7 +29,7 @@ class BodyReader:
         self._root = parts[0]
         self._budget = budget
         self._texts = [part for part in parts if is_text(part)]
-        self._aside = {p for p in self._texts if p.media_type in _NOT_PROSE or p.is_attachment}
+        self._aside = set(filter(_lies_aside, self._texts))
         self._share = _fair_share([part.end - part.start for part in self._texts], most_bytes)
         first = next((part for part in self._texts if part not in self._aside), None)
         self.charset = first.charset if first else None
@@ -97,6 +97,10 @@ class BodyReader:
         links = links_in_text(text, max(self._budget.links, 0))
         self._budget.links -= len(links)
         return Rendering(text.strip(), links=links)
+
+
+def _lies_aside(part: Part) -> bool:
+    return part.media_type.startswith(_NOT_PROSE) or part.is_attachment
 
 
 def _rank(part: Part) -> int:

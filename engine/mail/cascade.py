@@ -18,6 +18,7 @@ _BOX = re.compile(r"height|width|padding|overflow|left|top|margin|clip|transform
 _STYLE = methodcaller("attr", "style")
 _TAKE_BGCOLOR = frozenset("body table thead tbody tfoot tr td th".split())
 _COMBINATOR = re.compile(r"[ >+~(]")
+_FEW_STYLES = 100
 _LARGE_PAGE = 100_000
 # A selector that looks at ancestors reads their attributes again for each element below them.
 _CROWDED = "//*[*][count(@*) > 200 or @*[string-length() > 20000]]"
@@ -90,7 +91,7 @@ class Cascade:
         inline = {
             text: (len(text) <= css.SHORT_CHARS and css.parse_short_style(text))
             or css.parse_style(plain(text, self.budget))
-            for text in distinct
+            for text in (distinct if len(distinct) < _FEW_STYLES else self._timed(distinct))
         }
         pairs = zip(elements, map(inline.__getitem__, texts), strict=True)
         styles = {element: style for element, style in pairs if style is not css.PLAIN}
@@ -100,6 +101,11 @@ class Cascade:
             self.budget.count_css_step(len(declarations))
             styles[element] = css.parse_style(declarations)
         return styles
+
+    def _timed(self, texts: Iterable[str]) -> Iterator[str]:
+        for text in texts:
+            self.budget.count_css_step(len(text))
+            yield text
 
     def _plain(self, text: str) -> str:
         is_plain = len(text) <= css.SHORT_CHARS and css.parse_short_style(text)

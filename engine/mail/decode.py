@@ -2,7 +2,7 @@
 
 import binascii
 import re
-from codecs import BOM_UTF16_BE
+from codecs import BOM_UTF8, BOM_UTF16_BE
 from contextlib import suppress
 from encodings import normalize_encoding
 from encodings.aliases import aliases
@@ -24,7 +24,11 @@ _ENCODED_WORD = re.compile(rb"=\?([^?\s]{0,60})\?([bBqQ])\?([^?]*)\?=")
 def to_text(data: bytes, charset: str | None = None, is_html: bool = False) -> str:
     """By the label, or by the bytes if that is of no use. Only HTML can name its own charset."""
     codec = _codec(charset[:60]) if charset else None
-    if codec is None or data.startswith(BOM_UTF16_BE if "16" in codec else b"\xef\xbb\xbf"):
+    # Words in plain ASCII need no detection, and are nobody's UTF-16.
+    is_ascii = data.isascii() and b"\x1b" not in data and b"\0" not in data
+    if is_ascii and (codec is None or ("utf-16" in codec and b" " in data)):
+        return data.decode()
+    if codec is None or data.startswith(BOM_UTF16_BE if "utf-16" in codec else BOM_UTF8):
         found = detect(data if is_html else data.replace(b"<", b" "), _AS_MAIL_CLIENTS)
         codec = found.codec or "utf-8"
     text = data.decode(codec, "replace").removeprefix("\ufeff").replace("\0", "")

@@ -19,7 +19,8 @@ FIELD_END = re.compile(rb"\n(?![ \t])")
 _DAMAGE = re.compile(
     rb"(?:(?!--)[^\r\n][^\n]{0,2000}\n){1,3}?"
     rb"(?=(?:(?:content|list|x|dkim|arc)-[a-z-]+|mime-version|subject|from|sender|reply-to|to|cc|"
-    rb"date|message-id|received|return-path|in-reply-to|references):)",
+    rb"date|message-id|received|return-path|in-reply-to|references):)"
+    rb"|:[^\n]{0,2000}\n",
     re.IGNORECASE,
 )
 _MOST_DAMAGE = 8

@@ -3,38 +3,27 @@
 import re
 from itertools import islice
 
-from turbohtml import Comment, Document, Element, Node, PlainText, Text, parse
+from turbohtml import Comment, Document, Element, Node, parse
 
-from postsift.engine.mail.budget import Budget
+from postsift.engine.mail.budget import Budget, TooCostly
 from postsift.engine.mail.cascade import Cascade
 from postsift.engine.mail.crude import render_crudely
 from postsift.engine.mail.css import Style
-from postsift.engine.mail.letters import END_OF_OVERRIDE, LEFT_TO_RIGHT, RIGHT_TO_LEFT
-from postsift.engine.mail.limits import HTML_TAGS, TEXT_CHARS
+from postsift.engine.mail.layout import NOT_TEXT, lay_out, text_of
+from postsift.engine.mail.limits import HTML_TAGS
 from postsift.engine.mail.links import Link, link_to, links_in_text
-from postsift.engine.mail.rendering import Rendering, joined, tidy
+from postsift.engine.mail.rendering import Rendering, joined
 from postsift.engine.mail.visibility import Visibility
 
-# The library lays out tables and numbers lists, and takes the others for inline elements.
-_MADE_BLOCKS = frozenset(
-    (
-        "table td th caption ol ul pre listing xmp blockquote center form fieldset legend option "
-        "textarea button"
-    ).split()
-)
-_NOT_TEXT = frozenset("head title style script".split())
-# Shown by clients that strip the tag, or do not know it.
+_FORMATTING = frozenset("a b big code em font i nobr s small strike strong tt u".split())
+_COPIED_CHARS = 30_000_000
 _FALLBACKS = frozenset("iframe noembed noframes template".split())
 _LEADS_AWAY = frozenset("form base meta input button".split())
-_SHOW_NO_VALUE = ("hidden", "checkbox", "radio", "image", "password")
-_SPECIAL = _MADE_BLOCKS | _FALLBACKS | _LEADS_AWAY | {"frameset"}
 _TAGS_AND_SHEETS = re.compile(r"<(?:style[^<]*+<[^>]*+>?|[^>]*+>?)(?:\s*+<(?!style)[^>]*+>?)*+\s*+")
 _FEW_CHARS = 100
-_SPACES = re.compile("  +")
 _OFFICE_DATA = re.compile(r"<xml>.*?(?:</xml>|\Z)", re.DOTALL)
 _REFRESH = re.compile(r"""[\d.\s]*+[;,]?\s*+(?:url\s*+=\s*+)?['"]?([^'"]*)""", re.IGNORECASE)
 _GENERATED = re.compile(r"""content(?<![\w-]content)\s*+:\s*+(?:"([^"]{4,})"|'([^']{4,})')""")
-_PLAIN = PlainText(layout="strict", bullet="")
 _TAGS_A_PART = 40
 _LABEL_CHARS = 1_000_000
 _MUCH_DOUBT = 1 / 4
@@ -78,46 +67,44 @@ class _Page:
 
     def render(self) -> Rendering:
         tree = self.tree
+        if tree.select_one("frameset"):  # it displaces the body, but not in webmail
+            return render_crudely(self.html, self.budget)
+        self._refuse_copies()
+        fallbacks = self._fallbacks()
         styles, hidden, doubtful = self.budget.attempt("css", self._styled, lambda: ({}, [], []))
         anchors = [e for e in tree.select("[href],svg a") if e.tag not in ("link", "base")]
-        anchors_and_targets = [(e, e.attr("href") or e.attr("xlink:href")) for e in anchors]
+        controls = list(tree.iter_elements(_LEADS_AWAY))
         for_outlook = self._for_outlook()
-        special = list(tree.iter_elements(_SPECIAL))
         generated = self._generated()
         self._take_out(hidden)
-        links = self._labelled(anchors_and_targets)
-        self._follow_styles(styles)
-        for element in special:
-            if (tag := element.tag) == "frameset":  # it displaces the body, but not in webmail
-                return render_crudely(self.html, self.budget)
-            if tag in _LEADS_AWAY:
-                links += _leads_away(element)
-            if tag in _MADE_BLOCKS:
-                element.tag = "div"
-            elif tag == "input" and (element.attr("type") or "").lower() not in _SHOW_NO_VALUE:
-                element.tag, element.text = "div", element.attr("value") or ""
-            elif tag in _FALLBACKS:
-                fallback = render_crudely(element.inner_html, self.budget)
-                self.hidden.append(fallback.text)
-                links += fallback.links
-                element.extract()
-        if for_outlook:
+        links = self._labelled(anchors) + _other_links(controls) + fallbacks.links
+        if for_outlook.links:
             targets = {link.target for link in links}
             links += [link for link in for_outlook.links if link.target not in targets]
-        text = "\n".join([self._text(), *generated]).strip()
         images = len(tree.select("img"))
-        hidden_text = " ".join(self.hidden)
+        lay_out(tree, styles)
+        text = "\n".join([text_of(self.tree), *generated]).strip()
+        hidden_text = " ".join([*self.hidden, fallbacks.text]).strip()
         certain = self._certain(text, doubtful)
-        return Rendering(
-            text, hidden_text, links, images, certain, for_outlook.text if for_outlook else ""
-        )
+        return Rendering(text, hidden_text, links, images, certain, for_outlook.text)
 
-    def _text(self) -> str:
-        text = self.tree.to_text(_PLAIN)
-        if len(text) > TEXT_CHARS:
-            return tidy(text)
-        text = _SPACES.sub(" ", text.replace("\xa0", " "))
-        return "\n".join(filter(None, map(str.strip, text.split("\n"))))
+    def _refuse_copies(self) -> None:
+        """A parser reopens an unclosed formatting element, attributes and all, in each block."""
+        elements = list(self.tree.iter_elements(_FORMATTING))
+        if len(elements) * len(self.html) > _COPIED_CHARS:
+            room = 2 * len(self.html)
+            for element in elements:
+                room -= sum([len(n) + len(element.attr(n) or "") for n in element.attrs])
+                if room < 0:
+                    raise TooCostly("its unclosed tags are reopened too often")
+
+    def _fallbacks(self) -> Rendering:
+        """Empties the elements whose content is shown only by clients that strip their tags."""
+        pieces = []
+        for element in reversed(list(self.tree.iter_elements(_FALLBACKS))):
+            pieces.append(element.inner_html)
+            element.replace_with(Element("span"))
+        return render_crudely(" ".join(pieces), self.budget) if pieces else Rendering()
 
     def _styled(self) -> tuple[dict[Element, Style], list[Node], list[Node]]:
         cascade = Cascade(self.tree, len(self.html), self.budget)
@@ -129,36 +116,23 @@ class _Page:
         for node in _innermost_first(nodes):
             if isinstance(node, Element):
                 node.remove("style,script")
-                if node.tag not in _NOT_TEXT:
+                if node.tag not in NOT_TEXT:
                     self.hidden.append(node.text)
             else:
                 self.hidden.append(node.text)
             node.extract()
 
-    def _labelled(self, anchors: list[tuple[Element, str | None]]) -> list[Link]:
+    def _labelled(self, anchors: list[Element]) -> list[Link]:
         links, chars = [], _LABEL_CHARS
         self.budget.links -= len(anchors)
-        for anchor, target in anchors:
-            if target:
+        for anchor in anchors:
+            if target := anchor.attr("href") or anchor.attr("xlink:href"):
                 label = anchor.text if chars > 0 else ""
                 chars -= len(label)
                 links.append(link_to(target, " ".join(label[:3000].split())[:300]))
         return links
 
-    def _follow_styles(self, styles: dict[Element, Style]) -> None:
-        """Makes the tree say what its styles say of line ends and of the order of letters."""
-        for element, style in styles.items():
-            if style.overrides_order:
-                _mark_override(element, styles)
-            if style.display and (tag := element.tag) != "img":
-                if style.display in ("inline", "contents"):
-                    element.tag = "span" if tag != "br" else tag
-                elif style.display in ("block", "table") or tag in _NOT_TEXT:
-                    element.tag = (
-                        "div" if tag not in _FALLBACKS and style.display != "none" else tag
-                    )
-
-    def _for_outlook(self) -> Rendering | None:
+    def _for_outlook(self) -> Rendering:
         """Classic Outlook shows what stands in conditional comments."""
         comments = self.tree.xpath("//comment()[contains(., '[if')]")
         assert isinstance(comments, list)
@@ -166,7 +140,7 @@ class _Page:
         markup = _OFFICE_DATA.sub("", ">".join(inside))
         # Nearly all of them hold only a table around the layout, or a style sheet.
         if "href" not in markup.lower() and len(_TAGS_AND_SHEETS.sub("", markup)) < _FEW_CHARS:
-            return None
+            return Rendering()
         return render_crudely(markup + ">", self.budget)
 
     def _generated(self) -> list[str]:
@@ -184,7 +158,7 @@ class _Page:
             node.extract()
         if chars <= _MUCH_DOUBT * len(text):
             return None
-        certain = self._text()
+        certain = text_of(self.tree)
         return certain if len(certain) < (1 - _MUCH_DOUBT) * len(text) else None
 
 
@@ -195,23 +169,14 @@ def _innermost_first(nodes: list[Node]) -> list[Node]:
     return sorted(nodes, key=lambda node: -len(list(node.ancestors)))
 
 
-def _mark_override(element: Element, styles: dict[Element, Style]) -> None:
-    direction = None
-    for each in islice((element, *islice(element.ancestors, 20)), 21):
-        if isinstance(each, Element) and not direction:
-            direction = (styles[each].direction if each in styles else None) or each.attr("dir")
-    mark = RIGHT_TO_LEFT if (direction or "").lower() == "rtl" else LEFT_TO_RIGHT
-    for child in element.children:
-        if isinstance(child, Element) and child.tag == "br":
-            child.insert_after(Text(mark))
-    element.insert(0, Text(mark))
-    element.append(Text(END_OF_OVERRIDE))
-
-
-def _leads_away(element: Element) -> list[Link]:
-    target = element.attr("action") or element.attr("formaction") or element.attr("href")
-    if (element.attr("http-equiv") or "").lower() == "refresh":
-        found = _REFRESH.match(element.attr("content") or "")
-        target = found[1] if found else None
-    link = link_to(target) if target else None
-    return [link] if link and link.host else []
+def _other_links(controls: list[Element]) -> list[Link]:
+    """Where forms, `base` and a refresh lead."""
+    links = []
+    for element in controls:
+        target = element.attr("action") or element.attr("formaction") or element.attr("href")
+        if (element.attr("http-equiv") or "").lower() == "refresh":
+            found = _REFRESH.match(element.attr("content") or "")
+            target = found[1] if found else None
+        if target and (link := link_to(target)).host:
+            links.append(link)
+    return links

@@ -14,7 +14,10 @@ from postsift.engine.mail.limits import LINKS, LINKS_EXAMINED
 from postsift.engine.mail.transfer import undo_transfer_encoding
 
 TARGET_CHARS = 2000
-_HOST_CHARS = 800
+# DNS takes no longer ones, and Punycode costs the square of their length.
+_HOST_CHARS, _LABEL_CHARS = 260, 70
+_LONG_LABEL = re.compile(rf"(?<![^.。．｡])[^.。．｡]{{{_LABEL_CHARS}}}")
+_PORT = re.compile(r":\d*+\Z")
 _OUTER_SPACE = "".join(map(chr, range(33))) + "\xa0"
 _USUAL = re.compile(r"https?://([a-z0-9.-]{1,253})(?:[/?#]|\Z)")
 # Browsers take backslashes for slashes, and the host follows the last @ of the authority.
@@ -62,10 +65,11 @@ def host_of(url: str) -> str:
     has_scheme, authority = found.groups()
     if not has_scheme and ("@" in authority or "." not in authority):
         return ""
-    authority = authority.rpartition("@")[2]
-    if len(authority) > _HOST_CHARS // 4:
+    authority = _PORT.sub("", authority.rpartition("@")[2])
+    if len(authority) > _LABEL_CHARS:
         authority = _IGNORED_IN_HOSTS.sub("", unquote(authority[:20_000]))
-    host = _parsed_host(authority) if len(authority) <= _HOST_CHARS // 3 else ""
+    is_too_long = len(authority) > _HOST_CHARS or _LONG_LABEL.search(authority)
+    host = "" if is_too_long else _parsed_host(authority)
     # Outlook opens a bare host name as a web address, but index.html is no host.
     is_host = has_scheme or host.startswith("www.") or host[-1:].isdigit()
     return host if is_host or has_public_suffix(host) else ""

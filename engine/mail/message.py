@@ -155,7 +155,7 @@ def _as_one_part(head: Head) -> Part:
 def _header(values: list[bytes], charset: str | None, budget: Budget) -> tuple[str, int]:
     value = next(filter(bytes.strip, values), b"")
     if len(value) > HEADER_BYTES:
-        value = _EMPTY_WORDS.sub(b" ", value)[:HEADER_BYTES]
+        value = _EMPTY_WORDS.sub(b" ", value[: 32 * HEADER_BYTES])[:HEADER_BYTES]
     text = budget.attempt(
         "header", lambda: header_text(value, charset), lambda: value.decode(errors="replace")
     )

@@ -12,7 +12,9 @@ from postsift.engine.mail.decode import header_text, to_text
 _QUOTED = rb'"(?:[^"\\]++|\\.)*+"'
 _COMMENT = rb"\((?:[^()\\]++|\\.|\([^()]*+\))*+\)"
 _SPACE = rb"(?:\s++|" + _COMMENT + rb")*+"
-_LEADING = re.compile(_SPACE + rb"[\"']?([\w.+-]*+)(?:%b/%b([\w.+-]++))?" % (_SPACE, _SPACE), re.S)
+_LEADING = re.compile(
+    _SPACE + rb"[\"']?([\w.+-]*+)(?:%b(/)%b([\w.+-]*+))?" % (_SPACE, _SPACE), re.S
+)
 _TRAILING_COMMENT = re.compile(rb"\s\([^()]*\)\s*$")
 _ESCAPE = re.compile(rb'\\([\\"])')
 _FOLD = re.compile(rb"\r?\n")
@@ -23,7 +25,7 @@ def leading_value(field: bytes) -> bytes:
     """What stands before the parameters, in lower case and without comments."""
     found = _LEADING.match(field)
     assert found  # every part of the pattern is optional
-    return (found[1][:100] + b"/" + found[2][:100] if found[2] else found[1][:100]).lower()
+    return b"".join([piece[:100] for piece in found.groups(b"")]).lower()
 
 
 def values(field: bytes, name: bytes) -> list[bytes]:

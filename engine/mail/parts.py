@@ -21,17 +21,20 @@ from postsift.engine.mail.limits import LimitError
 from postsift.engine.mail.transfer import undo_transfer_encoding
 
 _CONTENT_FIELD = re.compile(
-    rb"\ncontent-(type|transfer-encoding|disposition)([ \t]*):", re.IGNORECASE
+    rb"\ncontent-(type|transfer-encoding|disposition)[ \t]*:", re.IGNORECASE
 )
 _LIKELY_DELIMITER = re.compile(rb"\n--(\S{1,200})[ \t\r]*\ncontent-", re.IGNORECASE)
 _PREAMBLE_BYTES = 2000
+_SPACED_NAME = re.compile(rb"\n[!-9;-~]++[ \t]++:")
+_STRAY_FROM = re.compile(rb"From [^\n]{0,200}\n\r?\n")
 _DASHED_LINE = re.compile(rb"--(?<=[\r\n]--)([^\r\n]{0,2048})")
 _LONGEST_LINE = 2052
 _BARE_CR = re.compile(rb"\r(?!\n)")
 _WINDOW = 1 << 22
 _ENCODED_MESSAGE_BYTES = 20_000_000
 _REREAD_BYTES = 10_000_000
-_MESSAGE_TYPES = ("message/rfc822", "message/global")
+# Any other kind of message is taken for a whole one.
+_REPORTS = re.compile(r"message/.*(?:status|notification|report|headers|external-body)")
 _ENCODINGS = (b"base64", b"quoted-printable")
 
 
@@ -132,7 +135,7 @@ class _Finder:
         # Each open multipart keeps the delimiters that are in force inside it.
         stack: list[tuple[Part, dict[bytes, int]]] = []
         current: Part | None = self._enter(raw, start, parent)
-        position = start
+        position = entered = start
         while True:
             if current is not None:
                 position = current.start
@@ -150,7 +153,10 @@ class _Finder:
             if found is None:
                 return self.parts
             level = stack[-1][1][found[1].rstrip(b" \t")]
-            position = (raw.find(b"\n", found.end()) + 1) or len(raw)
+            if level < 0 and current is not None and found.start() == entered:
+                self.rivals.add(Dialect.LITERAL)  # Python skips delimiters that follow another
+                level = -level if self.dialect is Dialect.LITERAL else level
+            position = entered = (raw.find(b"\n", found.end()) + 1) or len(raw)
             del stack[level if level > 0 else -level - 1 :]
             current = self._enter(raw, position, stack[-1][0]) if level > 0 else None
 
@@ -167,18 +173,23 @@ class _Finder:
             self.parts.append(part)
             if parent:
                 parent.children.append(part)
-            if part.media_type not in _MESSAGE_TYPES:
+            if not _holds_message(part):
                 return part
             if part.encoding in _ENCODINGS:
-                self.rivals.add(Dialect.LITERAL)  # RFC 2046 forbids it, so some ignore the label
-                if self.dialect is not Dialect.LITERAL:
+                # RFC 2046 forbids it, so some clients ignore the label.
+                if part.encoding != b"base64" or b":" in raw[part.start : part.start + 200]:
+                    self.rivals |= {Dialect.LAST, Dialect.LITERAL}
+                if self.dialect is Dialect.USUAL:
                     return part
             start, parent = part.start, part
+            if self.dialect is not Dialect.LITERAL and (line := _STRAY_FROM.match(raw, start)):
+                self.rivals.add(Dialect.LITERAL)
+                start = line.end()
 
     def _leave(self, part: Part, end: int) -> None:
         part.end = max(part.start, end)
         size = part.end - part.start
-        if part.media_type in _MESSAGE_TYPES and size <= self.left.decodable:
+        if _holds_message(part) and size <= self.left.decodable:
             self.left.decodable -= size
             self.find(part.content(size), 0, part)
 
@@ -190,13 +201,19 @@ class _Finder:
         self.left.header_bytes -= end - start
         if self.left.header_bytes < 0:
             raise LimitError(f"message has more than {limits.MAX_HEADER_BYTES} bytes of headers")
-        fields = self._content_fields(b"\n" + raw[start:end] + b"\n")
+        block = b"\n" + raw[start:end] + b"\n"
+        if (b" :" in block or b"\t:" in block) and (spaced := _SPACED_NAME.search(block)):
+            self.rivals.add(Dialect.LITERAL)
+            if self.dialect is Dialect.LITERAL:
+                block, end = block[: spaced.start() + 1], start + spaced.start()
+        fields = self._content_fields(block)
         type_field = fields.get(b"type", b"")
-        media_type = parameters.leading_value(type_field).decode()
-        if "/" not in media_type or media_type[0] == "/":
-            in_digest = parent and parent.media_type == "multipart/digest" and not type_field
-            media_type = "message/rfc822" if in_digest else "text/plain"
-        encoding = fields.get(b"transfer-encoding", b"")
+        media_type = self._media_type(type_field, parent)
+        encoding_field = fields.get(b"transfer-encoding", b"")
+        encoding = encoding_field and parameters.leading_value(encoding_field)
+        if encoding == b"base64" and b";" in encoding_field:
+            self.rivals.add(Dialect.LITERAL)
+            encoding = b"" if self.dialect is Dialect.LITERAL else encoding
         charset = self._choose(parameters.values(type_field, b"charset"))
         return Part(
             raw,
@@ -206,9 +223,21 @@ class _Finder:
             media_type,
             type_field,
             fields.get(b"disposition", b""),
-            encoding and parameters.leading_value(encoding),
+            encoding,
             charset[:100].decode("latin-1") or None,
         )
+
+    def _media_type(self, type_field: bytes, parent: Part | None) -> str:
+        if not type_field:
+            in_digest = parent and parent.media_type == "multipart/digest"
+            return "message/rfc822" if in_digest else "text/plain"
+        media_type = parameters.leading_value(type_field).decode()
+        if "/" not in media_type[1:]:
+            return "text/plain"
+        if type_field.partition(b";")[0].count(b"/") > 1:
+            self.rivals.add(Dialect.LITERAL)
+            return "text/plain" if self.dialect is Dialect.LITERAL else media_type
+        return media_type
 
     def _content_fields(self, block: bytes) -> dict[bytes, bytes]:
         if _BARE_CR.search(block):
@@ -218,10 +247,6 @@ class _Finder:
             self.left.content_fields -= 1
             if self.left.content_fields < 0:
                 raise LimitError(f"message has more than {10 * limits.MAX_PARTS} MIME fields")
-            if match[2]:
-                self.rivals.add(Dialect.LITERAL)
-                if self.dialect is Dialect.LITERAL:
-                    break
             stop = FIELD_END.search(block, match.end())
             assert stop  # the block ends in a line end
             name, value = match[1].lower(), block[match.end() : stop.start()].strip()
@@ -264,6 +289,10 @@ class _Finder:
                         return line
                     self.rivals.add(Dialect.LITERAL)
         return None
+
+
+def _holds_message(part: Part) -> bool:
+    return part.media_type.startswith("message/") and not _REPORTS.match(part.media_type)
 
 
 def _is_used(part: Part, boundary: bytes) -> bool:

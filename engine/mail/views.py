@@ -16,7 +16,7 @@ _NOT_PROSE = re.compile(r"[:@{](?:(?<=:)//\S++|(?<=@)\S++|(?<={)\s*+[a-z-]++ ?:[
 _SAMPLE = 24
 _STRETCHES = 6
 _STRETCH_CHARS = 200
-_NEW_WORDS = 8
+NEW_WORDS = 8
 # A line of preview text, or a note that points to an attachment.
 _SHORT_NOTE = 200
 # So many addresses can drown the words around them.
@@ -76,9 +76,9 @@ def new_words(other: str, text: str) -> tuple[int, float]:
 
 
 def _differing(others: list[str], text: str) -> list[str]:
-    views = [as_shown(other)[0] for other in others if len(other) >= 4 * _NEW_WORDS]
+    views = [as_shown(other)[0] for other in others if len(other) >= 4 * NEW_WORDS]
     counted = ((view, *new_words(view, text)) for view in views)
-    return [view for view, count, share in counted if count >= _NEW_WORDS and share >= 0.5]
+    return [view for view, count, share in counted if count >= NEW_WORDS and share >= 0.5]
 
 
 def _longest(others: list[Rendering]) -> list[Rendering]:

@@ -162,7 +162,8 @@ def generated_page(chance):
             chance.choice(WRAPPERS) % f"{chance.choice(SELECTORS)}{{{declarations()}}}"
             for _ in range(chance.randint(1, 3))
         )
-        return f"<style{chance.choice(SHEETS)}>{''.join(rules)}</style>"
+        around = chance.choice(["%s"] * 12 + ["<template>%s</template>", "<svg>%s</svg>"])
+        return around % f"<style{chance.choice(SHEETS)}>{''.join(rules)}</style>"
 
     start = chance.choice(["", "<!doctype html>"])
     return start + "".join(sheet() for _ in range(chance.randint(0, 2))) + element(0) + element(0)
