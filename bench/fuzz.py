@@ -61,7 +61,7 @@ def main():
     def read(raw):
         before, started = complaints.count, time.process_time()
         try:
-            read_body(read_head(raw), open_files=lambda files, clock: [])
+            read_body(read_head(raw), open_files=lambda *_: [])
         except LimitError:
             return
         kind = "fault" * (complaints.count > before) or "slow" * (
@@ -72,7 +72,7 @@ def main():
 
     def try_one(raw):
         read(raw)
-        if raw and zlib.crc32(raw) % 8 == 0:
+        if raw and zlib.crc32(raw) % 24 == 0:
             read(grown(raw))
 
     atheris.Setup([*sys.argv, "-max_len=3000", f"-artifact_prefix={folder}/find-"], try_one)

@@ -1,7 +1,8 @@
-"""Time and memory for messages that are built to be costly, yet stay below every limit."""
+"""Time and memory for messages that are built to be costly."""
 
 import base64
 import os
+import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -11,10 +12,14 @@ import click
 
 from bench.common import print_table
 from postsift.engine.content.model_files import STARTER, load_model
+from postsift.engine.mail.limits import MAX_FIELDS, LimitError
+from postsift.engine.mail.message import read_head
+from postsift.engine.mail.parts import find_parts
 from postsift.engine.scan import scan
 from postsift.engine.settings.policy import Policy
 from postsift.engine.verdict import Envelope
-from tests.rigs.common import megabytes
+from tests.rigs.common import megabytes, open_folder
+from tests.rigs.costly import beside_costly_mail, cases
 from tests.rigs.mail import multipart
 
 SIZES = (25_000, 250_000, 2_500_000, 25_000_000)
@@ -136,6 +141,11 @@ SHAPES = {
     ),
     "unlabelled parts": parts(b"\r\n", b"\xe4\xf6 \xc0\xd1"),
     "file name in sections": filled(b"Content-Type: a/b", b";name*%d*=%%41", b"\r\n\r\nx"),
+    "escapes in parameters": filled(b"Content-Type: a/b; name", b';\\";\\(', b"\r\n\r\nx"),
+    "near links in 64 parts": parts(b"\r\n", b"a.zz/ ", most=64),
+    "hidden tags, reopened": lambda size: filled(
+        HTML + b"<!--%b-->" % (b"x" * (size // 2)) + b"<div>" * 490, b"<p><b hidden a=%d>x"
+    )(size // 2),
     "header comments": filled(b"Content-Type: text/plain; charset", b" (a(", b"\r\n\r\nx"),
     "uuencoded text": filled(b"Content-Transfer-Encoding: x-uuencode\r\n\r\n", b"#86)C\n"),
     "bare CRs": filled(b"To: a\r\r", b"a\r"),
@@ -157,9 +167,32 @@ def measure(name, size):
     return f"{1000 * seconds:.0f} ms, {added:.0f} MB" + ", refused" * (verdict.stage == "limit")
 
 
+def through_postfix(shapes):
+    """Postfix takes 10 MB by default, and cuts long fields, so the shapes are sent at 2.5 MB."""
+    built = (SHAPES[name](2_500_000) for name in shapes)
+    messages = [b"Subject: costly\r\n" + raw for raw in built if not is_refused(raw)]
+    with open_folder() as folder:
+        waits, sent = beside_costly_mail(folder, cases() + messages, 1000, workers=1, pause=0.1)
+    row = [sent, len(waits), f"{statistics.median(waits):.2f} s", f"{max(waits):.2f} s"]
+    print_table(["Costly", "Others, all scanned", "Median wait", "Longest wait"], [row])
+
+
+def is_refused(raw):
+    try:
+        find_parts(raw, 0)
+    except LimitError:
+        return True
+    return len(read_head(raw).fields) >= MAX_FIELDS
+
+
 @click.command()
+@click.option("--through-postfix", "is_live", is_flag=True, help="Time other mail beside them.")
 @click.argument("shapes", nargs=-1, type=click.Choice(list(SHAPES)), metavar="[SHAPE]...")
-def main(shapes):
+def main(shapes, is_live):
+    if is_live:
+        through_postfix(shapes or SHAPES)
+        return
+
     def row(name):
         for size in SIZES:
             with ProcessPoolExecutor(1, get_context("fork")) as fresh:

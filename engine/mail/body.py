@@ -66,7 +66,8 @@ class BodyReader:
 
     def _read_part(self, part: Part) -> Rendering:
         def as_it_stands() -> Rendering:
-            return Rendering(self._encoded(part).decode(errors="replace"))
+            text = self._encoded(part).decode(errors="replace")
+            return Rendering(text, links=links_in_text(text, self._budget))
 
         return self._budget.attempt("part", lambda: self._read_text(part), as_it_stands)
 
@@ -94,9 +95,7 @@ class BodyReader:
             text = fields.replace("\\n", "\n").replace("\\", "") or text
         elif (part.parameter("delsp") or "").lower() == "yes":
             text = text.replace(" \n", "")  # RFC 3676: the space only marks a soft break
-        links = links_in_text(text, max(self._budget.links, 0))
-        self._budget.links -= len(links)
-        return Rendering(text.strip(), links=links)
+        return Rendering(text.strip(), links=links_in_text(text, self._budget))
 
 
 def _lies_aside(part: Part) -> bool:

@@ -25,6 +25,7 @@ _OFFICE_DATA = re.compile(r"<xml>.*?(?:</xml>|\Z)", re.DOTALL)
 _REFRESH = re.compile(r"""[\d.\s]*+[;,]?\s*+(?:url\s*+=\s*+)?['"]?([^'"]*)""", re.IGNORECASE)
 _GENERATED = re.compile(r"""content(?<![\w-]content)\s*+:\s*+(?:"([^"]{4,})"|'([^']{4,})')""")
 _TAGS_A_PART = 40
+_FEW_NODES = 20
 _LABEL_CHARS = 1_000_000
 _MUCH_DOUBT = 1 / 4
 
@@ -49,8 +50,7 @@ def render_within(html: str, budget: Budget) -> Rendering:
         )
         pieces.insert(0, careful)
     shown = joined(pieces)
-    if written := links_in_text(shown.text, max(budget.links, 0)):
-        budget.links -= len(written)
+    if written := links_in_text(shown.text, budget):
         # An anchor's label is not where it leads.
         labels = {word.rstrip(".,;:!?") for link in shown.links for word in link.shown.split()}
         known = labels | {link.target for link in shown.links}
@@ -95,7 +95,7 @@ class _Page:
             room = 2 * len(self.html)
             for element in elements:
                 room -= sum([len(n) + len(element.attr(n) or "") for n in element.attrs])
-                if room < 0:
+                if room < 0 or len(elements) > 2 * HTML_TAGS:
                     raise TooCostly("its unclosed tags are reopened too often")
 
     def _fallbacks(self) -> Rendering:
@@ -112,8 +112,7 @@ class _Page:
         return cascade.styles, found.hidden, found.doubtful
 
     def _take_out(self, nodes: list[Node]) -> None:
-        # Innermost first where they nest, so that no text is copied twice.
-        for node in _innermost_first(nodes):
+        for node in _innermost_first(self.tree, nodes):
             if isinstance(node, Element):
                 node.remove("style,script")
                 if node.tag not in NOT_TEXT:
@@ -153,7 +152,7 @@ class _Page:
 
     def _certain(self, text: str, doubtful: list[Node]) -> str | None:
         chars = 0
-        for node in _innermost_first(doubtful):
+        for node in _innermost_first(self.tree, doubtful):
             chars += len(node.text)
             node.extract()
         if chars <= _MUCH_DOUBT * len(text):
@@ -162,11 +161,12 @@ class _Page:
         return certain if len(certain) < (1 - _MUCH_DOUBT) * len(text) else None
 
 
-def _innermost_first(nodes: list[Node]) -> list[Node]:
-    nodes = list(dict.fromkeys(nodes))
-    if len(nodes) < _TAGS_A_PART:
-        return nodes[::-1]
-    return sorted(nodes, key=lambda node: -len(list(node.ancestors)))
+def _innermost_first(tree: Document, nodes: list[Node]) -> list[Node]:
+    """So that no text is copied more than a few times."""
+    distinct = dict.fromkeys(nodes)
+    if len(distinct) < _FEW_NODES:
+        return list(distinct)[::-1]
+    return list(filter(distinct.__contains__, tree.descendants))[::-1]
 
 
 def _other_links(controls: list[Element]) -> list[Link]:

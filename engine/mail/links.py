@@ -10,7 +10,8 @@ from urllib.parse import unquote
 from ada_url import parse_url
 
 from postsift.engine.mail.addresses import has_public_suffix
-from postsift.engine.mail.limits import LINKS, LINKS_EXAMINED
+from postsift.engine.mail.budget import Budget
+from postsift.engine.mail.limits import LINKS
 from postsift.engine.mail.transfer import undo_transfer_encoding
 
 TARGET_CHARS = 2000
@@ -18,11 +19,14 @@ TARGET_CHARS = 2000
 _HOST_CHARS, _LABEL_CHARS = 260, 70
 _LONG_LABEL = re.compile(rf"(?<![^.。．｡])[^.。．｡]{{{_LABEL_CHARS}}}")
 _PORT = re.compile(r":\d*+\Z")
+_DOTTED_QUAD = re.compile(r"(?:[0-9]{1,3}\.){3}[0-9]{1,3}")
 _OUTER_SPACE = "".join(map(chr, range(33))) + "\xa0"
 _USUAL = re.compile(r"https?://([a-z0-9.-]{1,253})(?:[/?#]|\Z)")
 # Browsers take backslashes for slashes, and the host follows the last @ of the authority.
 _AUTHORITY = re.compile(r"(?:((?:https?|ftp):[/\\]*|file:[/\\]{2}|[/\\]{2,}))?([^/\\?#]*)", re.I)
-_IGNORED_IN_HOSTS = re.compile("[\xad\u034f\u180b-\u180d\u200b\u2060\u2064\ufe00-\ufe0f\ufeff]+")
+_IGNORED_IN_HOSTS = re.compile(
+    "[\xad\u034f\u180b-\u180d\u200b-\u200d\u2060\u2064\ufe00-\ufe0f\ufeff]+"
+)
 _REST = r"""[^\s<>"'\])]{1,2000}"""
 # Each alternative is found by its punctuation, which is much quicker than trying every letter.
 _IN_TEXT = re.compile(
@@ -33,12 +37,12 @@ _SCHEME_BEFORE = re.compile(r"(?:https?|ftp)\Z", re.IGNORECASE)
 _NAME_BEFORE = re.compile(r"(?:[a-z0-9-]{1,63}\.){0,8}[a-z0-9-]{1,63}(?![\w@/\\.-])", re.IGNORECASE)
 _AFTER_THE_HOST = re.compile(r"[^\w.:%@\[。-].*")
 _INNER = re.compile(
-    r"(?:https?(?::|%(?:25){0,2}3a)(?:[/\\]|%(?:25){0,2}2f)|(?<==)(?:www\.|//|%2f%2f))[^&\s]*"
+    r"(?:https?(?::|%(?:25){0,2}3a)(?:[/\\]|%(?:25){0,2}2f)|(?<==)(?:www\.|//|%2f%2f|%[46]8%[57]4))[^&\s]*"
     r"|(?<=/amp/)(?:s/)?+(?P<amp>[^&\s]+)|(?P<proofpoint>https?-3a__[^&\s]+)"
     r"|(?P<base64>(?-i:aHR0c)[\w+-]+)",
     re.IGNORECASE,
 )
-_SIGNS_OF_AN_INNER = ("ttp", "TTP", "aHR0c", "/amp/", "=www.", "=//", "=%2")
+_SIGNS_OF_AN_INNER = ("ttp", "TTP", "aHR0c", "/amp/", "=www.", "=//", "=%")
 _WRAPPINGS = 4
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
@@ -71,7 +75,7 @@ def host_of(url: str) -> str:
     is_too_long = len(authority) > _HOST_CHARS or _LONG_LABEL.search(authority)
     host = "" if is_too_long else _parsed_host(authority)
     # Outlook opens a bare host name as a web address, but index.html is no host.
-    is_host = has_scheme or host.startswith("www.") or host[-1:].isdigit()
+    is_host = has_scheme or host.startswith("www.") or _DOTTED_QUAD.fullmatch(authority)
     return host if is_host or has_public_suffix(host) else ""
 
 
@@ -83,12 +87,13 @@ def _parsed_host(authority: str) -> str:
         return ""
 
 
-def links_in_text(text: str, most: int = LINKS_EXAMINED) -> list[Link]:
+def links_in_text(text: str, budget: Budget | None = None) -> list[Link]:
     """The addresses that are written out, which clients make into links."""
     if "/" not in text and "ww." not in text and "WW." not in text:
         return []
-    links = []
-    for found in islice(_IN_TEXT.finditer(text), most):
+    links, budget = [], budget or Budget()
+    for found in islice(_IN_TEXT.finditer(text), max(budget.links, 0)):
+        budget.links -= 1
         at = found.start()
         if found.lastgroup == "www":
             start = "www" if text[at - 3 : at].islower() else text[at - 3 : at]
@@ -109,7 +114,7 @@ def _host_in_text(url: str) -> str:
     if usual := _USUAL.match(url):
         return _parsed_host(usual[1])
     scheme, slashes, rest = url.partition("://") if "://" in url[:8] else ("", "", url)
-    return host_of(scheme + slashes + _AFTER_THE_HOST.sub("", rest))
+    return host_of(scheme + slashes + _AFTER_THE_HOST.sub("", _IGNORED_IN_HOSTS.sub("", rest)))
 
 
 def with_inner_links(links: list[Link]) -> list[Link]:

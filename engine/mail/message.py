@@ -157,7 +157,7 @@ def _header(values: list[bytes], charset: str | None, budget: Budget) -> tuple[s
     if len(value) > HEADER_BYTES:
         value = _EMPTY_WORDS.sub(b" ", value[: 32 * HEADER_BYTES])[:HEADER_BYTES]
     text = budget.attempt(
-        "header", lambda: header_text(value, charset), lambda: value.decode(errors="replace")
+        "header", lambda: header_text(value, charset), lambda: value.decode("latin-1").strip()
     )
     return as_shown(text)
 

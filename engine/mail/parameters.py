@@ -81,7 +81,11 @@ def _pattern(name: bytes) -> re.Pattern[bytes]:
     """Skips to the next parameter of this name. At the end of the field it finds no value."""
     # Mailers forget the semicolon, so white space may also stand before the name.
     wanted = rb"(?<![^;\s)])%b(?:\*\d{1,6})?\*?%b=" % (name, _SPACE)
-    other = rb'%b|"[^;]*+|%b|\([^;]*+|[;\s)]++|(?!%b)[^;\s"()]++' % (_QUOTED, _COMMENT, wanted)
+    other = rb'%b|"[^;]*+|%b|\([^;]*+|[;\s)]++|\\[\\"(]?|(?!%b)[^;\s"()\\]++' % (
+        _QUOTED,
+        _COMMENT,
+        wanted,
+    )
     return re.compile(
         rb"(?:%b)*+(?:%b(?:\*(\d{1,6}))?(\*)?%b=%b(?:(%b)|([^;]*+))|\Z)"
         % (other, name, _SPACE, _SPACE, _QUOTED),

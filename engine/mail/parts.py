@@ -86,7 +86,7 @@ class Part:
         names = parameters.texts(self.disposition, b"filename")
         return list(dict.fromkeys(filter(None, names + parameters.texts(self.type_field, b"name"))))
 
-    def file_name(self, most_words: int = 0) -> str:
+    def file_name(self) -> str:
         return next(iter(self.file_names()), "") if self.name is None else self.name
 
 

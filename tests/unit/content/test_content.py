@@ -72,7 +72,15 @@ def test_a_disguise_is_evidence(judge, kind, raw):
 
 
 @pytest.mark.parametrize(
-    "text", ["Привет, ваш iPhone готов", "می\u200cخواهم 👨\u200d👩", "Grüße 5 µm", "Δt"]
+    "text",
+    [
+        "Привет, ваш iPhone готов",
+        "می\u200cخواهم 👨\u200d👩",
+        "Grüße 5 µm",
+        "Δt",
+        "NFκB and IκBα, 3 kΩ",
+        "Пишите в Skypeе или SMSками",
+    ],
 )
 def test_ordinary_writing_is_no_disguise(text):
     assert not [signal for signal in read(mail(text)).signals if "disguise" in signal]

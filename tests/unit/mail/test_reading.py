@@ -167,6 +167,75 @@ def test_only_visible_text_is_read(html, text):
 
 
 @pytest.mark.parametrize(
+    "selector",
+    [".h", "p.h:last-child", "[class~=h]", "b ~ .h", ":is(i, .h)", "body > p:not(.a)", ".\\68"],
+)
+def test_any_selector_hides_among_any_number_of_rules(selector):
+    rules = "".join(f".k{number}{{display:none}}" for number in range(2000))
+    html = f"<style>{rules}{selector}{{display:none}}</style><b>a</b><p class=h>x"
+    assert text_of(mail(html, kind="text/html")) == "a"
+
+
+HTML = b"Content-Type: text/html\r\n\r\n"
+PADDED = {
+    "tags": HTML + b"<span class=a></span>" * 9000 + b"kept",
+    "parts": multipart(
+        *[HTML + b"<p>a" * 50] * 300, HTML + b"<p>kept", *[b"\r\n" + b"a" * 99] * 99
+    ),
+    "a huge comment": HTML + b"<!--" + b"x" * 5_000_000 + b"-->kept",
+    "blank lines": b"\r\na" + b"\n" * 300_000 + b"kept" + b" " * 300_000 + b"a",
+    "comments in a field": b"Content-Transfer-Encoding: %b base64\n\na2VwdA==" % (b"(a)" * 9000),
+    "parameters": b"Content-Type: multipart/mixed%b; boundary=b\n\n--b\nX: y\n" % (b"; a=1" * 9000)
+    + b"Content-Transfer-Encoding: base64\n\na2VwdA==",
+    "a false footer": b"Content-Transfer-Encoding: base64\n\nb25l\n-- \n"
+    + base64.b64encode(b" these words are kept"),
+    "a stray pad": b"Content-Transfer-Encoding: base64\n\nb=25lIGtlcHQgb25lIG9uZSBvbmU=",
+    "a bare CR": b"Content-Transfer-Encoding: quoted-printable\n\na =\rkept\n",
+    "a sheet in a template": HTML + b"<template><style>p{display:none}</style></template><p>kept",
+    "a value": HTML + b"<input type=submit value=kept>",
+    "generated content": HTML + b"<style>p::before{content:'kept'}</style><p>",
+    **{
+        f"the label {label}": b"Content-Type: text/plain; charset=%b\n\nall kept" % label.encode()
+        for label in ("utf-16", "utf-32", "cp037", "hz-gb-2312", "base64", "punycode", "\0")
+    },
+    "a meta tag": HTML + b"<meta charset=iso-2022-kr>\xe4 kept",
+}
+
+
+@pytest.mark.parametrize("name", PADDED)
+def test_nothing_crowds_out_or_masks_the_text(name):
+    assert "kept" in text_of(PADDED[name])
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("a &#x202E;enil eno&#x202C; b", "a one line b"),
+        ("<p dir=rtl><bdo dir=rtl>c <bdo dir=ltr>ab</bdo><br>fe</bdo>", "ab c ef"),
+        ("<p dir=rtl>not reversed <bdo dir=rtl>שלום</bdo>", "not reversed שלום"),
+        ("Via<div style='display:inline'>gra</div><b style='display:block'>now</b>", "Viagra now"),
+    ],
+)
+def test_letters_are_read_as_they_are_laid_out(html, text):
+    assert text_of(mail(html, kind="text/html")) == text
+
+
+@pytest.mark.parametrize("path", sorted(CASES.glob("*.eml")), ids=lambda path: path.stem)
+def test_bare_crs_end_lines(path):
+    raw = path.read_bytes().replace(b"\r\n", b"\n")
+    usual, old = read_message(raw), read_message(raw.replace(b"\n", b"\r"))
+    assert (old.subject, old.text, old.head.author) == (
+        usual.subject,
+        usual.text,
+        usual.head.author,
+    )
+
+
+def test_a_bare_cr_in_a_field_starts_no_other():
+    assert read_message(b"X: a\rFrom: boss@example.org\r\n\r\n").head.authors == []
+
+
+@pytest.mark.parametrize(
     ("header", "author"),
     [
         ("boss@example.org <promo@example.net>", "promo@example.net"),
@@ -193,11 +262,33 @@ def test_one_bad_encoded_word_costs_only_itself():
 
 
 @pytest.mark.parametrize(
-    "field", [b'attachment filename="a.exe"', b'attachment; filename="a;b.exe"']
+    "field",
+    [
+        b'attachment filename="a.exe"',
+        b'attachment; filename="a;b.exe"',
+        b'attachment; a="; filename=a.txt"; filename = (b) a.exe (c)',
+        b"attachment; filename*1=.exe; filename*0=a",
+        b"attachment; filename*=bogus'en'a%2Eexe",
+        b"attachment" + b"; a=1" * 999 + b"; filename=" + b"a" * 9999 + b".exe",
+    ],
+    ids=range(6),
 )
 def test_a_file_keeps_its_ending(field):
     (found,) = read_message(part(b"a/b", b"", b"Content-Disposition: " + field)).attachments
     assert found.name.endswith(".exe")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        b"; name=a.exe\nContent-Disposition: inline; filename=a.txt",
+        b"; name=a.txt; name=a.exe",
+        b"; name=a.txt\nContent-Type: a/b; name=a.exe",
+    ],
+)
+def test_every_name_that_a_client_might_show_counts(fields):
+    names = [found.name for found in read_message(part(b"a/b" + fields, b"x")).attachments]
+    assert names == ["a.txt", "a.exe"]
 
 
 def test_links_images_and_attachments():
@@ -222,6 +313,8 @@ def test_links_images_and_attachments():
         (lambda n: b"Content-Type: message/rfc822\r\n\r\n" * n, 100, "levels of MIME nesting"),
         (lambda n: multipart(*[b"\r\nx"] * n), 10_000, "MIME parts"),
         (lambda n: b"X-A: b\r\n" * n + b"\r\nx", 10_000, "header fields"),
+        (lambda n: b"X: " + b"a" * (n - 4) + b"\n\nx", 2_000_000, "bytes of headers"),
+        (lambda n: multipart(b"\r\n" + b"--\n" * (n - 2)), 500_000, "lines that begin with --"),
     ],
 )
 def test_limits(judge, build, limit, name):
