@@ -1,6 +1,9 @@
 """Reasons, and the registry of their codes, from which docs/reasons.md is generated."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+# No credit counts against a hard finding. An inexcusable one also sets an allow entry aside.
+Strength = Literal["soft", "hard", "inexcusable"]
 
 
 class Reason(NamedTuple):
@@ -21,6 +24,7 @@ class Code(NamedTuple):
     points: float | None
     # Whether its sentence may hold words of the message, which a history without text leaves out.
     quotes_mail: bool
+    strength: Strength = "soft"
 
     def because(self, text: str, points: float = 0.0) -> Reason:
         return Reason(self.name, text, points)
@@ -30,9 +34,19 @@ CODES: dict[str, Code] = {}
 
 
 def register(
-    name: str, meaning: str, source: str, points: float | None = None, quotes_mail: bool = False
+    name: str,
+    meaning: str,
+    source: str,
+    points: float | None = None,
+    quotes_mail: bool = False,
+    strength: Strength = "soft",
 ) -> Code:
     if name in CODES:
         raise ValueError(f"the code {name} is taken by {CODES[name].source}")
-    CODES[name] = Code(name, meaning, source, points, quotes_mail)
+    CODES[name] = Code(name, meaning, source, points, quotes_mail, strength)
     return CODES[name]
+
+
+def is_hard(reason: Reason) -> bool:
+    """Zero points switch a code off."""
+    return reason.points > 0 and reason.code in CODES and CODES[reason.code].strength != "soft"

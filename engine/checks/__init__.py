@@ -5,6 +5,7 @@ and a step for each phase that it takes part in. docs/architecture.md has an exa
 """
 
 from postsift.engine.checks import (
+    allowed,
     attachments,
     authentication,
     blocklists,
@@ -12,6 +13,7 @@ from postsift.engine.checks import (
     content,
     corrections,
     disguise,
+    evidence,
     exemptions,
     gtube,
     limits,
@@ -32,5 +34,8 @@ CHECKS = (
     attachments.CHECK,
     disguise.CHECK,
     rules.CHECK,
+    # Last of its phase, so that running out of time in it costs allowed mail nothing.
+    allowed.CHECK,
+    evidence.CHECK,
     corrections.CHECK,
 )

@@ -10,9 +10,13 @@ from postsift.engine.mail.attachments.found import Danger
 from postsift.engine.reasons import Code
 
 CHECK = Check("attachments")
-EXECUTABLE = CHECK.code("EXECUTABLE", "A file is a program, by its name, type or first bytes.", 5.0)
-DISK_IMAGE = CHECK.code("DISK_IMAGE", "A file is a disk image, which can carry programs.", 5.0)
-SIGN_IN_PAGE = CHECK.code("SIGN_IN_PAGE", "An attached web page asks for a password.", 5.0)
+EXECUTABLE = CHECK.code(
+    "EXECUTABLE", "A file is a program, by its name, type or first bytes.", 5.0, "inexcusable"
+)
+DISK_IMAGE = CHECK.code(
+    "DISK_IMAGE", "A file is a disk image, which can carry programs.", 5.0, "inexcusable"
+)
+SIGN_IN_PAGE = CHECK.code("SIGN_IN_PAGE", "An attached web page asks for a password.", 5.0, "hard")
 PAGE_SCRIPT = CHECK.code("PAGE_SCRIPT", "An attached web page or SVG runs a script.", 2.5)
 MACROS = CHECK.code("MACROS", "An attached document has macros.", 3.0)
 ENCRYPTED_ARCHIVE = CHECK.code("ENCRYPTED_ARCHIVE", "An archive needs a password.", 2.5)

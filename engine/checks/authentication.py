@@ -3,6 +3,8 @@
 Proof is what makes an allow entry or a correspondent count. Failures add points only for clients
 from outside, since the site's own hosts are seldom in its SPF record. An unanswered look-up adds
 nothing, and the credit that it may have cost can get mail tagged but never held or refused.
+
+A failure is hard evidence where the domain asks for that, unless a list or a forwarder explains it.
 """
 
 from dataclasses import dataclass
@@ -10,8 +12,11 @@ from functools import cached_property
 
 from postsift.engine.checks.check import Check, Phase
 from postsift.engine.context import Context
+from postsift.engine.feedback.contacts import was_written_to
 from postsift.engine.mail.addresses import domain_of, organisation
 from postsift.engine.origin.authenticate import authenticate
+from postsift.engine.origin.forwarding import passed_on_by
+from postsift.engine.origin.results import Result
 from postsift.engine.origin.verifier import believed_results
 from postsift.engine.settings import values
 from postsift.engine.settings.fields import section, setting
@@ -19,7 +24,15 @@ from postsift.engine.settings.policy import host_name
 
 CHECK = Check("authentication", quotes_mail=False)
 DMARC_FAIL = CHECK.code(
-    "DMARC_FAIL", "DMARC fails, and the domain asks to quarantine or reject.", 3.0
+    "DMARC_FAIL", "DMARC fails, and the domain asks to quarantine or reject.", 5.0, "hard"
+)
+DMARC_FAIL_UNSTATED = CHECK.code(
+    "DMARC_FAIL_UNSTATED", "The site's verifier says that DMARC fails, but not the policy.", 3.0
+)
+DMARC_FAIL_FORWARDED = CHECK.code(
+    "DMARC_FAIL_FORWARDED",
+    "DMARC fails after a list or a forwarder that the site does not know.",
+    3.0,
 )
 DMARC_FAIL_LENIENT = CHECK.code(
     "DMARC_FAIL_LENIENT", "DMARC fails, and the policy that applies is `none`.", 1.0
@@ -29,6 +42,10 @@ ALIGNED = CHECK.code(
     "ALIGNED", "The From domain is authenticated, and every link stays with it.", -1.5
 )
 ARC_TRUSTED = CHECK.code("ARC_TRUSTED", "A trusted forwarder sealed it, which excuses a failure.")
+KNOWN_FORWARDER = CHECK.code(
+    "KNOWN_FORWARDER",
+    "A list or mailbox that the site's users write to passed it on, which excuses a failure.",
+)
 DNS_FAILED = CHECK.code("DNS_FAILED", "DNS did not answer, so authentication is incomplete.")
 
 
@@ -98,8 +115,29 @@ def weigh(context: Context) -> None:
                 context.add(ARC_TRUSTED, f"forwarded and sealed by {arc.domain}")
             return
     if failure := found.dmarc_failure:
-        code = DMARC_FAIL_LENIENT if failure.policy == "none" else DMARC_FAIL
-        wish = f", where the policy is {failure.policy}" if failure.policy else ""
-        context.add(code, f"DMARC fails for {failure.domain or 'the From address'}{wish}")
+        _weigh_failure(failure, context)
     elif found.has("spf", "fail") and not is_incomplete:
         context.add(SPF_FAIL, f"SPF does not permit {context.client.ip}")
+
+
+def forwarder_of(context: Context) -> str:
+    sender, recipients = context.envelope_sender or "", context.envelope.recipients
+    return passed_on_by(context.head, sender, context.authentication, recipients)
+
+
+def _weigh_failure(failure: Result, context: Context) -> None:
+    wish = f", where the policy is {failure.policy}" if failure.policy else ""
+    text = f"DMARC fails for {failure.domain or 'the From address'}{wish}"
+    forwarder = forwarder_of(context)
+    passed_on = f"{text}, but {domain_of(forwarder)} passed it on"
+    if forwarder and was_written_to(context.feedback.contacts, forwarder):
+        context.add(KNOWN_FORWARDER, f"{passed_on}, and our users write there")
+    elif failure.policy == "none":
+        context.add(DMARC_FAIL_LENIENT, text)
+    elif forwarder:
+        context.add(DMARC_FAIL_FORWARDED, passed_on)
+    # Of our own failures, only that for too many From domains has no policy.
+    elif failure.policy or (not failure.domain and len(context.head.authors) > 1):
+        context.add(DMARC_FAIL, text)
+    else:
+        context.add(DMARC_FAIL_UNSTATED, text)

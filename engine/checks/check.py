@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from postsift.engine.context import Context, Recollection
-from postsift.engine.reasons import CODES, Code, Reason, register
+from postsift.engine.reasons import CODES, Code, Reason, Strength, register
 from postsift.engine.settings.fields import points_setting
 from postsift.engine.settings.policy import Policy
 
@@ -50,11 +50,13 @@ class Check:
     steps: dict[Phase, Step] = field(default_factory=dict)
     _recall: Recall | None = None
 
-    def code(self, name: str, meaning: str, points: float | None = None) -> Code:
+    def code(
+        self, name: str, meaning: str, points: float | None = None, strength: Strength = "soft"
+    ) -> Code:
         """Declares a reason code. With `points` it is also a key of the policy's `[points]`."""
         if points is not None:
             points_setting(name.lower(), points, meaning)
-        return register(name, meaning, self.name, points, self.quotes_mail)
+        return register(name, meaning, self.name, points, self.quotes_mail, strength)
 
     def at(
         self, phase: Phase, when: Callable[[Policy], object] | None = None

@@ -2,12 +2,14 @@
 
 A recipient's own corrections hold for them, the admin's for everyone, and other users' only when
 a quorum of people agree. Corrections can get mail tagged, but never held or refused, and an action
-that a rule has set stands.
+that a rule has set stands. Against hard evidence, mail is not cleared for being like good mail:
+that is what a forgery is.
 """
 
 from dataclasses import dataclass
 
 from postsift.engine.checks.check import Check, Needs, Phase
+from postsift.engine.checks.evidence import has_hard_evidence
 from postsift.engine.context import Context, Recipient, Recollection
 from postsift.engine.feedback.feedback import Quorum, decisive, in_force
 from postsift.engine.feedback.index import Resemblance
@@ -64,6 +66,8 @@ def apply_corrections(context: Context) -> None:
         return
     lesson = lesson_of(context.message, context.extract)
     alike = list(context.feedback.index.resembling(lesson, context.features, context.model.words))
+    if has_hard_evidence(context):
+        alike = [each for each in alike if _counts_beside_hard_evidence(each, context)]
     for recipient in context.undecided if alike else ():
         recipient.adjustment = _adjustment(alike, recipient.policy.user_names, recipient, context)
         if len(context.recipients) > 1:
@@ -73,12 +77,20 @@ def apply_corrections(context: Context) -> None:
 @CHECK.recalls
 def apply_as_before(context: Context, recollection: Recollection) -> None:
     for reason in CHECK.own(recollection.reasons):
+        if reason.code == LIKE_HAM.name and has_hard_evidence(context):
+            continue
         for recipient in context.undecided:
             moved = reason
             if reason.code in DECISIVE:
                 is_spam = reason.code == LEARNED_SPAM.name
                 moved = reason._replace(points=_across_threshold(is_spam, recipient, context))
             recipient.adjustment = recipient.site_adjustment = moved
+
+
+def _counts_beside_hard_evidence(alike: Resemblance, context: Context) -> bool:
+    is_same_message = alike.overlap > 1
+    is_repeat = alike.is_duplicate and context.sender.author == "proven"
+    return bool(alike.correction.is_spam) or is_same_message or is_repeat
 
 
 def _adjustment(

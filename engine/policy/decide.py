@@ -2,7 +2,9 @@
 
 from typing import get_args
 
-from postsift.engine.checks.corrections import DECISIVE
+from postsift.engine.checks.allowed import ALLOW_SET_ASIDE
+from postsift.engine.checks.corrections import DECISIVE, LEARNED_HAM
+from postsift.engine.checks.evidence import lift_to
 from postsift.engine.checks.lists import BLOCKED_REPLY
 from postsift.engine.context import Context, Recipient
 from postsift.engine.reasons import Reason, register
@@ -42,8 +44,15 @@ def _verdict_for(
         )
     reasons, reply = list(standing.reasons), None
     stage: Stage = "origin"
+    thresholds = recipient.policy.thresholds
     if standing.kind == "trusted":
         action, score = "accept", -LISTED_POINTS
+        # Beside the allow entry's own, its reasons are those of rules for allowed mail.
+        if len(reasons) > 1:
+            score, stage = sum(reason.points for reason in reasons), "rule"
+            action = (
+                recipient.ruling.action if recipient.ruling else _action_for(score, thresholds, 0)
+            )
     elif standing.kind == "spammer":
         action, score, reply = "reject", LISTED_POINTS, BLOCKED_REPLY
     else:
@@ -52,18 +61,27 @@ def _verdict_for(
         if ruling := recipient.ruling or context.ruling:
             action, stage, reply = ruling
         else:
-            moved = adjustment.points if adjustment else 0.0
-            score += moved
-            # Feedback can get mail tagged, but never held or refused.
-            action = _action_for(score, recipient.policy.thresholds, context.doubt + max(moved, 0))
-            if adjustment:
-                reasons.append(adjustment)
-                stage = "feedback" if adjustment.code in DECISIVE else stage
+            personal = _personal_reasons(recipient, adjustment, context)
+            reasons += personal
+            score += (moved := sum(reason.points for reason in personal))
+            # These can get mail tagged, but never held or refused.
+            action = _action_for(score, thresholds, context.doubt + max(moved, 0))
+            stage = "feedback" if adjustment and adjustment.code in DECISIVE else stage
     if cause := _why_only_tagged(action, recipient, context):
         reasons.append(ONLY_TAGGED.because(f"tagged instead of {action}: {cause}"))
         action = "tag"
     reply = reply or _USUAL_REPLIES[action] if action in _USUAL_REPLIES else None
     return RecipientVerdict(address, action, score, stage, tuple(reasons), required, reply)
+
+
+def _personal_reasons(
+    recipient: Recipient, adjustment: Reason | None, context: Context
+) -> list[Reason]:
+    if adjustment and adjustment.code == LEARNED_HAM.name:
+        return [adjustment]
+    score = context.score + (adjustment.points if adjustment else 0.0)
+    lift = lift_to(recipient.policy.thresholds.tag, score, context)
+    return [reason for reason in (adjustment, lift) if reason]
 
 
 def _action_for(score: float, thresholds: Thresholds, doubt: float) -> Action:
@@ -81,6 +99,10 @@ def _why_only_tagged(action: Action, recipient: Recipient, context: Context) -> 
         return ""
     if recipient.policy.is_complaints_desk:
         return "postmaster@ and abuse@ must stay reachable"
+    if not recipient.ruling and any(
+        r.code == ALLOW_SET_ASIDE.name for r in recipient.standing.reasons
+    ):
+        return "the sender is allowed"
     if recipient.standing.in_doubt:
         return "DNS failed for an allowed sender"
     if context.faults:

@@ -9,7 +9,7 @@ from typing import Any
 
 from postsift.engine.checks.authentication import AuthenticationSettings
 from postsift.engine.checks.corrections import FeedbackSettings
-from postsift.engine.checks.rules import Rule, Rules
+from postsift.engine.checks.rules import Conditions, Rule, Rules
 from postsift.engine.errors import PostsiftError
 from postsift.engine.files import Verbatim, with_plain_line_ends
 from postsift.engine.origin.account_keys import hide_keys
@@ -17,6 +17,7 @@ from postsift.engine.origin.lists import EntryList, parse_entry
 from postsift.engine.origin.standing import Lists
 from postsift.engine.policy.lines import LineFinder, stray_bytes
 from postsift.engine.policy.list_files import read_list_file
+from postsift.engine.reasons import CODES
 from postsift.engine.settings.dns import Dns
 from postsift.engine.settings.fields import POINTS, SECTIONS, Setting, settings_of
 from postsift.engine.settings.policy import Override, Policy
@@ -33,6 +34,7 @@ SYSTEM_POLICY = Path("/etc/postsift/policy.toml")
 _KEYS = {name: settings_of(section) for name, section in SECTIONS.items()} | {"points": POINTS}
 _TABLES = sorted([*_KEYS, "recipients", "rules"])
 _OWNERS = {key: name for name, keys in reversed(_KEYS.items()) for key in keys}
+_AFTER_RULES = ("evidence", "corrections", "verdict")
 
 
 class PolicyError(PostsiftError):
@@ -194,21 +196,41 @@ class _Loader:
         if not isinstance(tables, list):
             self._mistake("each rule starts with [[rules]], in double brackets", "rules")
             return Rules()
-        rules = []
+        rules: list[Rule] = []
         for number, table in enumerate(tables, 1):
-            before = len(self.mistakes)
-            given = self._table(table, settings_of(Rule), "rules", str(number))
-            effects = given.keys() & {"points", "action"}
-            complete = (
-                "name" in given
-                and effects
-                and any(given[k] for k in given.keys() - effects - {"name"})
+            before, where = len(self.mistakes), ("rules", str(number))
+            given = self._conditions(table, Rule, rules, *where)
+            unless = given.get("unless", [])
+            given["unless"] = tuple(
+                Conditions(**self._conditions(each, Conditions, rules, *where, "unless"))
+                for each in (unless if isinstance(unless, list) else [unless])
             )
+            rule, empty = Rule(**given), Conditions().as_written
+            has_effect = "points" in given or "action" in given
+            complete = rule.name and has_effect and (rule.as_written != empty or rule.unless)
+            if len(self.mistakes) == before and any(c.as_written == empty for c in rule.unless):
+                self._mistake("needs at least one condition", *where, "unless")
             if not complete and len(self.mistakes) == before:
                 line = self.lines.find(str(number), "rules")
                 self.mistakes.append(
                     f"{self.path}, line {line}: rules.{number}: a rule needs a name, at least one "
-                    "pattern, and points or an action"
+                    "pattern or other condition, and points or an action"
                 )
-            rules.append(Rule(**given))
+            rules.append(rule)
         return Rules(rules)
+
+    def _conditions(
+        self, table: Any, kind: type[Conditions], earlier: list[Rule], *where: str
+    ) -> dict[str, Any]:
+        given = self._table(table, settings_of(kind), *where)
+        codes = [name for name, code in CODES.items() if code.source not in _AFTER_RULES]
+        known = {name.upper(): name for name in (*codes, *(rule.name for rule in earlier))}
+        for name in given.get("reasons", ()):
+            if name.upper() not in known:
+                close = get_close_matches(name.upper(), known, 1)
+                hint = f"; did you mean {known[close[0]]}?" if close else ""
+                text = f"is no earlier rule, and no code that is given before the rules{hint}"
+                self._mistake(text, *where, "reasons", value=name)
+        if "reasons" in given:
+            given["reasons"] = tuple(known.get(name.upper(), name) for name in given["reasons"])
+        return given

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import postsift.engine.scan  # noqa: F401  (registers every code)
 from postsift.engine.checks.rules import Rule
-from postsift.engine.reasons import CODES
+from postsift.engine.reasons import CODES, Code
 from postsift.engine.settings.fields import OFF, POINTS, SECTIONS, Setting, settings_of
 from postsift.engine.settings.sections import RecipientSettings
 
@@ -65,9 +65,14 @@ def _table(
 
 def _reasons_page() -> str:
     return _REASONS + "".join(
-        f"| `{name}` | {'' if points is None else f'{points:g}'} | {meaning} | {source} |\n"
-        for name, meaning, source, points, _ in sorted(CODES.values(), key=lambda c: c.source)
+        f"| `{code.name}` | {_worth(code)} | {code.meaning} | {code.source} |\n"
+        for code in sorted(CODES.values(), key=lambda code: code.source)
     )
+
+
+def _worth(code: Code) -> str:
+    points = "" if code.points is None else f"{code.points:g}"
+    return points if code.strength == "soft" else f"{points}, [hard](fraud.md)"
 
 
 if __name__ == "__main__":

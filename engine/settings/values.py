@@ -61,6 +61,13 @@ def list_of(kind: Kind) -> Kind:
     return Kind(f"a list, each {kind.allowed}", kind.convert, is_list=True)
 
 
+def one_or_more(kind: Kind) -> Kind:
+    def convert(value: Any) -> tuple[Any, ...]:
+        return tuple(map(kind.convert, value if isinstance(value, list) else [value]))
+
+    return Kind(f"{kind.allowed}, or a list of such", convert)
+
+
 def _checked_by(allowed: str, check: Callable[[str], object]) -> Kind:
     def convert(value: Any) -> str:
         _require(isinstance(value, str) and check(value.strip()))

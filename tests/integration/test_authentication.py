@@ -74,7 +74,7 @@ def results(outcome):
 
 
 def codes(daemon, outcome):
-    return set(daemon.logged(outcome)["reasons"].split(",")) - {"CONTENT"}
+    return set(daemon.logged(outcome)["reasons"].split(",")) - {"CONTENT", "NO_CREDIT"}
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ def test_the_policy_sets_the_points_and_check_needs_an_ip(dns, tmp_path):
     without = json.loads(postsift(*check, stdin=mail(author="a@shop.test")))
     assert "unasked" not in dns.log.read_text()
     failed = json.loads(postsift(*check, "--ip=203.0.113.9", stdin=mail(author="a@shop.test")))
-    assert failed["score"] == pytest.approx(without["score"] + 40)
+    assert failed["score"] == pytest.approx(max(without["score"], 0) + 40, abs=0.1)
     wait_for(lambda: "unasked" in dns.log.read_text())
 
 

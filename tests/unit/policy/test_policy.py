@@ -158,7 +158,7 @@ def test_precedence(judge, lists, action):
 )
 def test_rules(judge, patterns, raw):
     rule = f'[[rules]]\nname = "MINE"\n{patterns}\n'
-    assert judge(raw, rule + "points = 7").score == pytest.approx(judge(raw).score + 7)
+    assert judge(raw, rule + "points = 4").score == pytest.approx(judge(raw).score + 4)
     verdict = judge(raw, rule + 'action = "quarantine"')
     assert (verdict.action, verdict.stage, verdict.reasons[-1].code) == (
         "quarantine",
