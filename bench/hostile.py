@@ -65,6 +65,14 @@ def encoded_messages(size):
     ) + b"word\n" * (size // 5)
 
 
+def all_at_once(size):
+    """Each budget is spent in one message."""
+    shapes = ("CSS colours", "international links", "unlabelled 8-bit text")
+    dashes = b"Content-Type: a/b\r\n\r\n" + b"--\r\n" * min(size // 20, 480_000)
+    small = [b"x\r\n" + HTML + b"<p>a" * 20] * min(size // 1000, 9_900)
+    return multipart(*(SHAPES[name](size // 8) for name in shapes), dashes, *small)
+
+
 SHAPES = {
     "one line": filled(b"\r\n", b"a"),
     "distinct words": filled(b"\r\n", b"word%d "),
@@ -116,6 +124,14 @@ SHAPES = {
     "selectors on a crowded ancestor": lambda size: styled(b"[a*=x%d] p{color:red}", b"<p>a")(
         size // 2
     ).replace(b"</style>", b"</style><div a=%b>" % (b"x" * (size // 2))),
+    "counting selectors": styled(b"*" + b":nth-last-of-type(n)" * 20 + b"{top:-%dpx}", b"<p>a"),
+    "wide selectors, deep": lambda size: styled(
+        b":not(" + b"a," * 200 + b"div,x%d,body,html) p{color:red}", b"<p>a"
+    )(size).replace(b"</style>", b"</style>" + b"<div>" * 500),
+    "child selectors, deep": lambda size: styled(
+        b"x%d " + b"div > div " * 45 + b"p{color:red}", b"<p>a"
+    )(size).replace(b"</style>", b"</style>" + b"<div>" * 500),
+    "all at once": all_at_once,
     "selector list": filled(HTML + b"<style>", b"#a%d,", b"p{display:none}"),
     "nested rules": filled(HTML + b"<style>", b"a{top:-%d;"),
     "CSS escapes": filled(HTML + b"<style>p{", b"\\61 %d:(;"),

@@ -9,6 +9,8 @@ from postsift.engine.mail import limits
 
 log = logging.getLogger(__name__)
 
+_UNTIMED_SECONDS = 0.02
+
 Result = TypeVar("Result")
 
 
@@ -25,8 +27,7 @@ class Budget:
         self.escaped_css_chars = limits.ESCAPED_CSS_CHARS
         self.links = limits.LINKS_EXAMINED
         self.faults: list[str] = []
-        self._css_deadline = 0.0
-        self._css_steps = 0
+        self._css_start = self._css_deadline = 0.0
 
     def attempt(
         self, step: str, careful: Callable[[], Result], crude: Callable[[], Result]
@@ -54,17 +55,16 @@ class Budget:
         if self.escaped_css_chars < 0:
             raise TooCostly(f"more than {limits.ESCAPED_CSS_CHARS} characters need a tokenizer")
 
-    def count_css_step(self, chars: int = 0) -> None:
-        """For steps that are cheaper than a look at the clock."""
-        self._css_steps += 1 + chars // 200
-        if self._css_steps > 64:
-            self._css_steps = 0
-            self.check_css_time()
-
     def check_css_time(self) -> None:
-        """What a selector costs cannot be told from its text, so CPU time is the measure."""
-        now = time.thread_time()
-        if not self._css_deadline:
-            self._css_deadline = now + limits.CSS_SECONDS
-        elif now > self._css_deadline:
+        """What a selector costs cannot be told from its text, so CPU time is the measure.
+
+        Reading that takes a system call, which ordinary mail is done too soon to need.
+        """
+        now = time.monotonic()
+        self._css_start = self._css_start or now
+        if now - self._css_start < _UNTIMED_SECONDS:
+            return
+        used = time.thread_time()
+        self._css_deadline = self._css_deadline or used + limits.CSS_SECONDS - _UNTIMED_SECONDS
+        if used > self._css_deadline:
             raise TooCostly(f"applying it took more than {limits.CSS_SECONDS} s")

@@ -18,6 +18,9 @@ _BOX = re.compile(r"height|width|padding|overflow|left|top|margin|clip|transform
 _STYLE = methodcaller("attr", "style")
 _TAKE_BGCOLOR = frozenset("body table thead tbody tfoot tr td th".split())
 _COMBINATOR = re.compile(r"[ >+~(]")
+_TEST = re.compile(r"[\w*-]+")
+_FEW_TESTS = 4
+_TESTS_ON_ELEMENTS = 60_000
 _FEW_STYLES = 100
 _LARGE_PAGE = 100_000
 # A selector that looks at ancestors reads their attributes again for each element below them.
@@ -68,20 +71,27 @@ class Cascade:
     def _rules(self, blocks: Iterable[Block]) -> Iterator[tuple[Selector, Block]]:
         """Each selector of the blocks that could match something here."""
         for block in blocks:
-            self.budget.count_css_step()
+            self.budget.check_css_time()
             for selector in parse_selectors(block.selectors):
                 if not selector.classes or selector.classes <= self._classes:
                     yield selector, block
 
     def _select(self, selector: str) -> list[Element]:
-        if selector in self._matches:
-            self.budget.count_css_step()
-            return self._matches[selector]
         self.budget.check_css_time()
-        if self._size > _LARGE_PAGE and _COMBINATOR.search(selector) and self._is_crowded:
-            raise TooCostly("an element has over 200 attributes, or one of 20000 characters")
+        if selector in self._matches:
+            return self._matches[selector]
+        if _COMBINATOR.search(selector):
+            self._refuse_long_search(selector)
         found = self._matches[selector] = self.page.select(selector)
         return found
+
+    def _refuse_long_search(self, selector: str) -> None:
+        """No clock can stop the library, which may try each test on every element's ancestors."""
+        if self._size > _LARGE_PAGE and self._is_crowded:
+            raise TooCostly("an element has over 200 attributes, or one of 20000 characters")
+        tests = len(_TEST.findall(selector))
+        if tests > _FEW_TESTS and tests * len(self._select("*")) > _TESTS_ON_ELEMENTS:
+            raise TooCostly(f"a selector has {tests} parts, too many for a page of this size")
 
     def _read_styles(self) -> dict[Element, css.Style]:
         elements = self.page.select("[style]")
@@ -98,13 +108,13 @@ class Cascade:
         for element, declarations in self._declarations().items():
             if element in styles:
                 declarations = f"{declarations};{self._plain(_STYLE(element))}"
-            self.budget.count_css_step(len(declarations))
+            self.budget.check_css_time()
             styles[element] = css.parse_style(declarations)
         return styles
 
     def _timed(self, texts: Iterable[str]) -> Iterator[str]:
         for text in texts:
-            self.budget.count_css_step(len(text))
+            self.budget.check_css_time()
             yield text
 
     def _plain(self, text: str) -> str:

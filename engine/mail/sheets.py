@@ -134,14 +134,14 @@ def _opened(prelude: str, holds: bool | None, is_nested: bool) -> tuple[str, boo
 
 
 def _parse_list(selectors: str) -> list[Selector]:
+    if selectors.count(",") > _SELECTORS_IN_A_LIST:
+        raise TooCostly(f"a rule has more than {_SELECTORS_IN_A_LIST} selectors")
     if _USUAL_LIST.fullmatch(selectors):
         return [_usual(selector) for selector in dict.fromkeys(selectors.split(","))]
     selectors = _SPACES.sub(" ", selectors).strip(" ")
     listed = _IN_LIST.findall(selectors)
     is_whole = len(",".join(listed)) == len(selectors)
     listed = list(dict.fromkeys(selector.strip(" ") for selector in listed))
-    if len(listed) > _SELECTORS_IN_A_LIST:
-        raise TooCostly(f"a rule has more than {_SELECTORS_IN_A_LIST} selectors")
     listed = [selector if len(selector) <= _SELECTOR_CHARS else "?" for selector in listed]
     is_understood = is_whole and all(map(_UNDERSTOOD.fullmatch, listed))
     parsed = []

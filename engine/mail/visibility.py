@@ -34,7 +34,7 @@ class Visibility:
     def __init__(self, cascade: Cascade) -> None:
         self._cascade = cascade
         self._styles = cascade.styles
-        self._count_step = cascade.budget.count_css_step
+        self._check_time = cascade.budget.check_css_time
         self._shown_at_times: dict[str, set[Element]] = {}
         # Hidden in every client that knows CSS.
         self.hidden: list[Node] = []
@@ -52,7 +52,7 @@ class Visibility:
         suspect = set(filter(self._is_suspect, distinct))
         for element, style in self._styles.items():
             if style in suspect:
-                self._count_step()
+                self._check_time()
                 self._examine(element, style)
 
     def _is_suspect(self, style: Style) -> bool:
@@ -121,7 +121,7 @@ class Visibility:
                     if not stops(tag := child.tag, styles.get(child, PLAIN)):
                         pending.append((child, in_table or tag == "table"))
                 elif isinstance(child, Text) and child.data.strip():
-                    self._count_step()
+                    self._check_time()
                     yield child, in_table
 
     def _find_tiny(self, root: Element, style: Style) -> None:
@@ -195,7 +195,7 @@ class Visibility:
         return self._sort(element, is_certain)
 
     def _is_pushed(self, element: Element) -> bool:
-        self._count_step()
+        self._check_time()
         values = self._cascade.box(element)[0]
         return any(_LARGE.search(v) for name, v in values.items() if name.startswith(_MOVES))
 

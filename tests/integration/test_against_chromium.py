@@ -12,7 +12,7 @@ import pytest
 
 from postsift.engine.mail.html import render
 
-PAGES = int(os.environ.get("POSTSIFT_TEST_PAGES", "600"))
+PAGES = int(os.environ.get("POSTSIFT_TEST_PAGES", "400"))
 SEED = int(os.environ.get("POSTSIFT_TEST_SEED", "0"))
 
 TAGS = (

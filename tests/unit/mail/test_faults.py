@@ -51,10 +51,17 @@ def test_no_number_in_a_style_is_a_fault(style, number):
     [
         ("css", "<style>" + ".a{top:0}" * 60_000 + "</style>"),
         ("css", "<p style='" + "\\61(" * 30_000 + "'>"),
+        ("css", f"<style>:not({'a,' * 200}b) p{{color:red}}</style>" + "<div>" * 500),
         ("html", f"<p><a href={'x' * 50_000}>" + "<p> " * 1000),
     ],
-    ids=["long sheet", "escapes", "reopened tags"],
+    ids=["long sheet", "escapes", "wide selector", "reopened tags"],
 )
 def test_what_would_cost_too_much_is_read_crudely(step, page):
     read = read_message(mail(page + "kept", kind="text/html"))
     assert (read.faults, read.text) == ((step,), "kept")
+
+
+def test_unclosed_quotes_and_comments_in_a_field_are_scanned_once():
+    """At the square of this length, the test would not end."""
+    field = b"Content-Type: a/b; name" + b';\\";\\(' * 300_000 + b"; name=a.exe"
+    assert [found.name for found in read_message(field + b"\n\n").attachments] == ["a.exe"]
