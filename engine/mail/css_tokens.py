@@ -32,6 +32,7 @@ _REMEMBERED_CHARS = 300
 _COMMENT_IN_A_WORD = re.compile(r"\0(?<=[\w-]\0)\0*+(?=[\w(-])")
 _PLAIN_WORDS = re.compile(_WORDS)
 _ODD_LETTER = re.compile(r"[^\w-]|^\d")
+_LONG_NUMBER = re.compile(r"[0-9]{100,}")  # the tokenizer fails past 4,300 digits
 _BLOCKS = {"{} block": "{}", "[] block": "[]", "() block": "()", "function": "()"}
 
 
@@ -78,7 +79,7 @@ def _from_tokens(css: str, is_sheet: bool) -> str:
 
     pieces: list[str] = []
     # The tokens still to come in each open block, its end, and whether it holds declarations.
-    blocks = [(iter(parse_component_value_list(css)), "", True)]
+    blocks = [(iter(parse_component_value_list(_LONG_NUMBER.sub("?", css))), "", True)]
     while blocks:
         tokens, end, holds_declarations = blocks[-1]
         for token in tokens:

@@ -35,7 +35,7 @@ def beside_costly_mail(folder, costly, others, workers, pause=0.0):
 
     def send_other(number):
         time.sleep(pause)
-        return send(mail(SPAM_TEXT, subject=f"other {number}"))
+        return send(mail(SPAM_TEXT, "Your fund", headers=f"X-Other: {number}\n"))
 
     def send_costly():
         sent = 0
@@ -56,6 +56,8 @@ def beside_costly_mail(folder, costly, others, workers, pause=0.0):
             done.set()
         heads = [raw.partition(b"\n\n")[0] for raw in postfix.delivered(others + stream.result())]
     assert all(re.search(rb"X-Spam-Status:.*?CONTENT", head, re.DOTALL) for head in heads)
-    tagged = [head for head in heads if b"other " in head and b"X-Spam-Flag: YES" in head]
-    assert len(tagged) == others
+    ordinary = [head for head in heads if b"\nX-Other: " in head]
+    assert len(ordinary) == others
+    untagged = [head for head in ordinary if b"X-Spam-Flag: YES" not in head]
+    assert not untagged, (len(untagged), untagged[0])
     return waits, stream.result()

@@ -39,6 +39,7 @@ def test_a_fault_gives_way_to_a_cruder_reading(judge, monkeypatch, caplog, step,
     [
         *("color:hsl(0,N%,50%)", "color:hsl(N,0%,50%)", "color:rgb(N,0,0)", "color:rgba(0,0,0,N)"),
         *("background:lab(N N N)", "color:hwb(N N% N%)", "font-size:Npx", "opacity:N", "left:-Npx"),
+        "\\61:N",
     ],
 )
 def test_no_number_in_a_style_is_a_fault(style, number):
