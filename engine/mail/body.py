@@ -103,7 +103,9 @@ def _lies_aside(part: Part) -> bool:
 
 
 def _rank(part: Part) -> int:
-    return 0 if part.children else _RANKS.get(part.media_type, len(_RANKS))
+    """That of a multipart is the best of its own parts."""
+    kinds = ("text/html" if each.children else each.media_type for each in part.children or [part])
+    return min(_RANKS.get(kind, len(_RANKS)) for kind in kinds)
 
 
 def _fair_share(sizes: list[int], total: int = limits.TEXT_BYTES) -> int:

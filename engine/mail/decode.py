@@ -2,7 +2,7 @@
 
 import binascii
 import re
-from codecs import BOM_UTF8, BOM_UTF16_BE
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from contextlib import suppress
 from encodings import normalize_encoding
 from encodings.aliases import aliases
@@ -25,9 +25,11 @@ def to_text(data: bytes, charset: str | None = None, is_html: bool = False) -> s
     """By the label, or by the bytes if that is of no use. Only HTML can name its own charset."""
     codec = _codec(charset[:60]) if charset else None
     # Words in plain ASCII need no detection, and are nobody's UTF-16.
-    is_ascii = data.isascii() and b"\x1b" not in data and b"\0" not in data
-    if is_ascii and (codec is None or ("utf-16" in codec and b" " in data)):
-        return data.decode()
+    words = data.removeprefix(BOM_UTF16_LE).removeprefix(BOM_UTF16_BE)
+    if words.isascii() and b"\x1b" not in words and b"\0" not in words:
+        is_utf_16 = "utf-16" in codec if codec else len(words) < len(data)
+        if (b" " in words) if is_utf_16 else not codec:
+            return words.decode()
     if codec is None or data.startswith(BOM_UTF16_BE if "utf-16" in codec else BOM_UTF8):
         found = detect(data if is_html else data.replace(b"<", b" "), _AS_MAIL_CLIENTS)
         codec = found.codec or "utf-8"

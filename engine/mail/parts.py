@@ -27,9 +27,12 @@ _LIKELY_DELIMITER = re.compile(rb"\n--(\S{1,200})[ \t\r]*\ncontent-", re.IGNOREC
 _PREAMBLE_BYTES = 2000
 _SPACED_NAME = re.compile(rb"\n[!-9;-~]++[ \t]++:")
 _STRAY_FROM = re.compile(rb"From [^\n]{0,200}\n\r?\n")
-_DASHED_LINE = re.compile(rb"--(?<=[\r\n]--)([^\r\n]{0,2048})")
-_LONGEST_LINE = 2052
+# Longer boundaries are told apart by this much of them.
+_BOUNDARY_BYTES = 2048
+_DASHED_LINE = re.compile(rb"--(?<=[\r\n]--)([^\r\n]{0,%d})[^\r\n]*+" % _BOUNDARY_BYTES)
+_LONGEST_LINE = _BOUNDARY_BYTES + 4
 _BARE_CR = re.compile(rb"\r(?!\n)")
+_BEFORE_TEXT = re.compile(rb"\r++[^\n]")
 _WINDOW = 1 << 22
 _ENCODED_MESSAGE_BYTES = 20_000_000
 _REREAD_BYTES = 10_000_000
@@ -262,7 +265,8 @@ class _Finder:
     def _boundary(self, part: Part, outer: dict[bytes, int]) -> bytes:
         if not part.media_type.startswith("multipart/"):
             return b""
-        declared = self._choose(parameters.values(part.type_field, b"boundary")).rstrip()
+        declared = self._choose(parameters.values(part.type_field, b"boundary"))
+        declared = declared[:_BOUNDARY_BYTES].rstrip()
         top = b"\n" + part.raw[part.start : part.start + _PREAMBLE_BYTES]
         if self.dialect is Dialect.LITERAL or (declared and b"\n--" + declared in top):
             return declared
@@ -284,8 +288,9 @@ class _Finder:
                     most = limits.MAX_DASHED_LINES
                     raise LimitError(f"message has more than {most} lines that begin with --")
                 if line[1].rstrip(b" \t") in known and line.start() < end:
-                    after = raw[line.end() : line.end() + 3].lstrip(b"\r")
-                    if raw[line.start() - 1] == ord("\n") and after[:1] in (b"\n", b"", b" "):
+                    if raw[line.start() - 1] == ord("\n") and not _BEFORE_TEXT.match(
+                        raw, line.end()
+                    ):
                         return line
                     self.rivals.add(Dialect.LITERAL)
         return None

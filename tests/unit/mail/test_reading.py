@@ -198,6 +198,13 @@ PADDED = {
         f"the label {label}": b"Content-Type: text/plain; charset=%b\n\nall kept" % label.encode()
         for label in ("utf-16", "utf-32", "cp037", "hz-gb-2312", "base64", "punycode", "\0")
     },
+    "an alternative that no client shows": multipart(
+        HTML + b"kept", multipart(part(b"text/x-a", b"a"), boundary="c"), kind="alternative"
+    ),
+    "a long boundary": multipart(
+        b"Content-Transfer-Encoding: base64\n\na2VwdA==", boundary="b" * 3000
+    ),
+    "a false byte order mark": b"\r\n\xff\xfeall kept",
     "a meta tag": HTML + b"<meta charset=iso-2022-kr>\xe4 kept",
 }
 
