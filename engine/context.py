@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from postsift.engine.clock import UNLIMITED, Clock
 from postsift.engine.content.extract import Extract, extract
 from postsift.engine.content.features import Features, features
-from postsift.engine.content.model import Model
+from postsift.engine.content.model import ContentScore, Model
 from postsift.engine.feedback.feedback import Feedback
 from postsift.engine.mail.addresses import canonical_address
 from postsift.engine.mail.limits import LimitError
@@ -99,6 +99,8 @@ class Context:
         self.reasons: list[Reason] = []
         self.stage: Stage = "origin"
         self.ruling: Ruling | None = None
+        # What the model made of the content, before its credit was bounded.
+        self.content: ContentScore | None = None
         # The part of the score that may get mail tagged, but nothing worse.
         self.doubt = 0.0
         # Set by a check that leaves nothing for any other to do.

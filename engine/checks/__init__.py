@@ -17,22 +17,27 @@ from postsift.engine.checks import (
     exemptions,
     gtube,
     limits,
+    links,
     lists,
     rules,
+    sender,
 )
 
 CHECKS = (
     exemptions.CHECK,
     limits.CHECK,
     gtube.CHECK,
-    content.CHECK,
     # Before authentication, so that its look-ups are under way while that waits for its own.
     blocklists.CHECK,
     authentication.CHECK,
     lists.CHECK,
     contacts.CHECK,
     attachments.CHECK,
+    sender.CHECK,
+    links.CHECK,
     disguise.CHECK,
+    # After the checks whose weak signs it weighs.
+    content.CHECK,
     rules.CHECK,
     # Last of its phase, so that running out of time in it costs allowed mail nothing.
     allowed.CHECK,

@@ -39,7 +39,9 @@ DMARC_FAIL_LENIENT = CHECK.code(
 )
 SPF_FAIL = CHECK.code("SPF_FAIL", "SPF says `fail`, and DMARC gives no answer.", 1.0)
 ALIGNED = CHECK.code(
-    "ALIGNED", "The From domain is authenticated, and every link stays with it.", -1.5
+    "ALIGNED",
+    "The From domain is authenticated, and every link stays with it. A spammer's can be too.",
+    0.0,
 )
 ARC_TRUSTED = CHECK.code("ARC_TRUSTED", "A trusted forwarder sealed it, which excuses a failure.")
 KNOWN_FORWARDER = CHECK.code(

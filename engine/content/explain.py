@@ -1,10 +1,8 @@
 """Names the words and signals behind a content score."""
 
 import re
-from collections.abc import Iterable
+from collections import defaultdict
 from itertools import pairwise
-
-import numpy as np
 
 from postsift.engine.content import features as hashing
 from postsift.engine.content.extract import Extract
@@ -28,25 +26,26 @@ def shown_words(extract: Extract) -> tuple[list[bytes], list[str]]:
 def weightiest(model: Model, extract: Extract) -> tuple[dict[str, float], dict[str, float]]:
     """The words and word pairs, and the signals, that moved the SVM most, in points."""
     features = hashing.features(extract)
-    shares = np.zeros(len(features.buckets), np.float32)
+    phrases: defaultdict[str, float] = defaultdict(float)
+    signals: defaultdict[str, float] = defaultdict(float)
     for tier, weight in zip(model.fast, model.fast_weights, strict=True):
-        shares += weight * model.calibration.points_per_margin * tier.contributions(features)
-    words, shown = shown_words(extract)
-
-    def points(names: Iterable[str], buckets: hashing.Buckets) -> dict[str, float]:
-        return dict(
-            zip(names, shares[features.buckets.searchsorted(buckets)].tolist(), strict=True)
-        )
-
-    single = points(shown, hashing.word_buckets(words))
-    pairs = points(map(" ".join, pairwise(shown)), hashing.pair_buckets(words))
-    signals = points(extract.signals, hashing.signal_buckets(extract.signals))
-    return _largest(single | pairs), _largest(signals)
+        part = tier.deciding(features)
+        shares = weight * model.calibration.points_per_margin * tier.contributions(part)
+        words, shown = shown_words(part.extract)
+        for totals, names, buckets in (
+            (phrases, shown, hashing.word_buckets(words)),
+            (phrases, map(" ".join, pairwise(shown)), hashing.pair_buckets(words)),
+            (signals, extract.signals, hashing.signal_buckets(extract.signals)),
+        ):
+            points = shares[part.buckets.searchsorted(buckets)].tolist()
+            for name, share in dict(zip(names, points, strict=True)).items():
+                totals[name] += share
+    return _largest(phrases), _largest(signals)
 
 
 def attention(model: Model, extract: Extract) -> list[tuple[str, float]]:
     """The words that the LSTM reads, each with its share of the attention."""
-    words, shown = shown_words(extract)
+    words, shown = shown_words(model.second.deciding(hashing.features(extract)).extract)
     return list(
         zip(shown, model.second.read(hashing.word_buckets(words))[1].tolist(), strict=False)
     )

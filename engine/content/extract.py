@@ -17,6 +17,7 @@ HEADERS_READ = (
 )  # fmt: skip
 HEAD_CHARS = 3000
 TAIL_CHARS = 1000
+END_CHARS = 320
 _FIELD_BYTES = 160
 _LINK_CHARS = 600
 _SUBJECT_CHARS = 300
@@ -57,6 +58,22 @@ def extract(message: Message, subject_tag: str = "") -> Extract:
         b"\n".join(headers).decode("latin-1") + targets[:_LINK_CHARS],
         tuple(signals(message, subject, text)),
     )
+
+
+def ends(whole: Extract) -> list[Extract]:
+    """The opening and the close of the text, each with the subject. A short text has one end."""
+    words = whole.text.split()
+    # No end has more words than half its characters.
+    del words[END_CHARS:-END_CHARS]
+    text = " ".join(words)
+    is_short = len(text) <= 1.3 * END_CHARS
+    parts = [text] if is_short else [text[:END_CHARS], text[-END_CHARS:]]
+    return [with_text(whole, part) for part in parts]
+
+
+def with_text(whole: Extract, text: str) -> Extract:
+    """A passage in place of the text and the headers."""
+    return Extract(whole.subject, text, whole.author_name, "", whole.signals)
 
 
 def bounded_text(text: str) -> str:

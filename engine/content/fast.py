@@ -24,9 +24,18 @@ class FastTier:
     eigenmap: Eigenmap
     coordinate_weights: Floats
     bias: float
+    # Whether the worse end of a text decides, so that good text at the other end buys nothing.
+    reads_ends: bool = False
 
     def margin(self, features: Features) -> float:
         """Negative for ham, positive for spam; the training mail lies beyond -1 and 1."""
+        return max(map(self._margin, features.ends)) if self.reads_ends else self._margin(features)
+
+    def deciding(self, features: Features) -> Features:
+        """The part of the message that gives it its margin."""
+        return max(features.ends, key=self._margin) if self.reads_ends else features
+
+    def _margin(self, features: Features) -> float:
         buckets = features.buckets
         starts = buckets.searchsorted(BLOCK_STARTS)
         sums = np.add.reduceat(self.table.take(buckets, axis=0).astype(np.int32), starts).tolist()

@@ -1,14 +1,14 @@
 """Hashes an extract into sparse binary features. A model holds no readable text."""
 
 import re
+from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
-from postsift.engine.content.extract import Extract
+from postsift.engine.content.extract import Extract, ends
 from postsift.engine.content.fold import fold
 
 Buckets = NDArray[np.uint32]
@@ -38,11 +38,29 @@ _NEXT_WORD = np.uint32(1000003)
 _IN_SUBJECT = np.uint32(0x5BD1E995)
 
 
-class Features(NamedTuple):
-    # Sorted and distinct. The first bucket of every block is always present and never weighs.
-    buckets: Buckets
-    # The bucket of each word, in reading order.
-    sequence: Buckets
+class Features:
+    """An extract's features. They are hashed at first use, as a model may read only the ends."""
+
+    def __init__(self, extract: Extract) -> None:
+        self.extract = extract
+
+    @cached_property
+    def _hashed(self) -> tuple[Buckets, Buckets]:
+        return _buckets_and_sequence(self.extract)
+
+    @property
+    def buckets(self) -> Buckets:
+        """Sorted and distinct. The first bucket of every block is always there and never weighs."""
+        return self._hashed[0]
+
+    @property
+    def sequence(self) -> Buckets:
+        """The bucket of each word, in reading order."""
+        return self._hashed[1]
+
+    @cached_property
+    def ends(self) -> "list[Features]":
+        return list(map(Features, ends(self.extract)))
 
     def block(self, block: int) -> Buckets:
         bounds = [*self.buckets.searchsorted(BLOCK_STARTS), None]
@@ -54,28 +72,32 @@ def split_words(text: str) -> list[bytes]:
 
 
 def word_buckets(words: list[bytes]) -> Buckets:
-    return _in_block(_hash(words), WORDS)
+    return _in_block(word_hashes(words), WORDS)
 
 
 def pair_buckets(words: list[bytes]) -> Buckets:
-    return _in_block(_pairs(_hash(words)), PAIRS)
+    return _in_block(_pairs(word_hashes(words)), PAIRS)
 
 
 def signal_buckets(signals: tuple[str, ...]) -> Buckets:
-    return _in_block(_hash([signal.encode(errors="replace") for signal in signals]), SIGNALS)
+    return _in_block(word_hashes([signal.encode(errors="replace") for signal in signals]), SIGNALS)
 
 
 def features(extract: Extract) -> Features:
+    return Features(extract)
+
+
+def _buckets_and_sequence(extract: Extract) -> tuple[Buckets, Buckets]:
     subject = fold(f"{extract.subject} {extract.author_name}").encode(errors="replace")
     text = b" ".join([*subject.split(), *fold(extract.text).encode(errors="replace").split()])
-    words = _hash(_words(text))
+    words = word_hashes(_words(text))
     pieces = (
         words,
         _pairs(words),
         words[: len(_words(subject))] ^ _IN_SUBJECT,
         _grams(text),
         _grams(extract.headers.encode(errors="replace")),
-        _hash([signal.encode(errors="replace") for signal in extract.signals]),
+        word_hashes([signal.encode(errors="replace") for signal in extract.signals]),
     )
     # All blocks in one pass: on arrays this small, a numpy call costs more than its work.
     sizes = list(map(len, pieces))
@@ -85,7 +107,7 @@ def features(extract: Extract) -> Features:
     buckets = np.concatenate((BLOCK_STARTS, placed))
     buckets.sort()
     distinct = np.concatenate((_FIRST, buckets[1:] != buckets[:-1]))
-    return Features(buckets.compress(distinct), placed[: len(words)].copy())
+    return buckets.compress(distinct), placed[: len(words)].copy()
 
 
 def _words(folded: bytes) -> list[bytes]:
@@ -95,7 +117,7 @@ def _words(folded: bytes) -> list[bytes]:
     return folded.translate(_WORD_BYTES).split()
 
 
-def _hash(words: list[bytes]) -> Buckets:
+def word_hashes(words: list[bytes]) -> Buckets:
     return np.fromiter(map(crc32, words), np.uint32, len(words))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from postsift.engine.content.features import Buckets, Floats
+from postsift.engine.content.features import Buckets, Features, Floats
 from postsift.engine.content.lep import WordVectors
 
 STEPS = 160
@@ -17,6 +17,7 @@ STEPS = 160
 class SecondTier:
     words: WordVectors
     network: bytes
+    reads_ends: bool = False
 
     @cached_property
     def _session(self) -> Any:
@@ -29,6 +30,15 @@ class SecondTier:
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 3
         return onnxruntime.InferenceSession(self.network, options, ["CPUExecutionProvider"])
+
+    def log_odds(self, features: Features) -> float:
+        parts = features.ends if self.reads_ends else [features]
+        return max(self.read(part.sequence)[0] for part in parts)
+
+    def deciding(self, features: Features) -> Features:
+        """The part of the message that gives it its odds."""
+        parts = features.ends if self.reads_ends else [features]
+        return max(parts, key=lambda part: self.read(part.sequence)[0])
 
     def read(self, sequence: Buckets) -> tuple[float, Floats]:
         """The log-odds of spam, and the attention paid to each of the first words."""

@@ -1,6 +1,7 @@
 """The cascade: the fast tier for all mail, the LSTM where it is unsure, one score in points."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,9 +25,24 @@ class Calibration(msgspec.Struct, frozen=True):
     unsure_low: float
     unsure_high: float
     lstm_weight: float
+    # How much of the points below zero counts. A model that knows the site can be believed whole.
+    credit_share: float = 1.0
 
     def points(self, margin: float) -> float:
-        return TAG_POINTS + (margin - self.tag) * self.points_per_margin
+        points = TAG_POINTS + (margin - self.tag) * self.points_per_margin
+        return points if points > 0 else points * self.credit_share
+
+    def score(self, margin: float, signs: float, log_odds: Callable[[], float]) -> "ContentScore":
+        """Asks for the LSTM's `log_odds` only where the margin and the signs leave it unsure."""
+        low, high = self.points(self.unsure_low), self.points(self.unsure_high)
+        so_far = self.points(margin) + signs
+        if escalated := low <= so_far <= high:
+            vote = lstm_vote(log_odds())
+        else:
+            # As if the LSTM agreed, so that unsure mail never overtakes sure mail.
+            vote = 1.0 if so_far > high else -1.0
+        margin += self.lstm_weight * vote
+        return ContentScore(self.points(margin), escalated, margin)
 
     @property
     def points_per_margin(self) -> float:
@@ -34,8 +50,15 @@ class Calibration(msgspec.Struct, frozen=True):
 
 
 class ContentScore(NamedTuple):
+    # Before `bounded`.
     points: float
     escalated: bool
+    margin: float
+
+
+def bounded(points: float) -> float:
+    """Keeps credit above -1 point, and every message in its place in the ranking."""
+    return points if points >= 0 else points / (1 - points)
 
 
 def lstm_vote(log_odds: float) -> float:
@@ -65,13 +88,7 @@ class Model:
         pairs = zip(self.fast, self.fast_weights, strict=True)
         return sum(weight * tier.margin(features) for tier, weight in pairs)
 
-    def score(self, features: Features) -> ContentScore:
-        calibration = self.calibration
+    def score(self, features: Features, signs: float = 0.0) -> ContentScore:
+        """The points of the content alone. Those of other `signs` help to tell what is unsure."""
         margin = self.fast_margin(features)
-        escalated = calibration.unsure_low <= margin <= calibration.unsure_high
-        if escalated:
-            vote = lstm_vote(self.second.read(features.sequence)[0])
-        else:
-            # As if the LSTM agreed, so that unsure mail never overtakes sure mail.
-            vote = 1.0 if margin > calibration.unsure_high else -1.0
-        return ContentScore(calibration.points(margin + calibration.lstm_weight * vote), escalated)
+        return self.calibration.score(margin, signs, lambda: self.second.log_odds(features))

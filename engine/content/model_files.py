@@ -26,6 +26,7 @@ class _Tier(msgspec.Struct):
     weight: float
     bias: float
     width: float
+    reads_ends: bool = False
 
 
 class _Versioned(msgspec.Struct):
@@ -38,6 +39,7 @@ class Manifest(_Versioned):
     tiers: list[_Tier]
     calibration: Calibration
     sha256: dict[str, str]
+    lstm_reads_ends: bool = False
 
 
 def save_model(model: Model, folder: Path, ham: int, spam: int) -> None:
@@ -47,7 +49,7 @@ def save_model(model: Model, folder: Path, ham: int, spam: int) -> None:
     }
     tiers = []
     for number, (tier, weight) in enumerate(zip(model.fast, model.fast_weights, strict=True)):
-        tiers.append(_Tier(weight, tier.bias, tier.eigenmap.width))
+        tiers.append(_Tier(weight, tier.bias, tier.eigenmap.width, tier.reads_ends))
         arrays |= {
             f"{number}.table": tier.table,
             f"{number}.buckets": tier.words.buckets,
@@ -63,7 +65,9 @@ def save_model(model: Model, folder: Path, ham: int, spam: int) -> None:
     }
     contents = {WEIGHTS: safetensors.numpy.save(halved), NETWORK: model.second.network}
     digests = {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()}
-    manifest = Manifest(FORMAT, ham, spam, tiers, model.calibration, digests)
+    manifest = Manifest(
+        FORMAT, ham, spam, tiers, model.calibration, digests, model.second.reads_ends
+    )
     contents[MANIFEST] = msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
     folder.mkdir(parents=True, exist_ok=True)
     for name, data in contents.items():
@@ -97,13 +101,14 @@ def load_model(folder: Path) -> Model:
                 Eigenmap(arrays[f"{n}.landmarks"], arrays[f"{n}.coordinates"], tier.width),
                 arrays[f"{n}.coordinate_weights"],
                 tier.bias,
+                tier.reads_ends,
             )
             for n, tier in enumerate(manifest.tiers)
         )
     except KeyError as error:
         raise PostsiftError(f"{folder / WEIGHTS}: the model is corrupt: no {error}") from error
     words = WordVectors(stored["lstm.buckets"], stored["lstm.vectors"])
-    second = SecondTier(words, _read_verified(folder / NETWORK, manifest))
+    second = SecondTier(words, _read_verified(folder / NETWORK, manifest), manifest.lstm_reads_ends)
     weights = tuple(tier.weight for tier in manifest.tiers)
     return Model(fast, weights, second, manifest.calibration, folder.name)
 

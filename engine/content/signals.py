@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from postsift.engine.content.fold import fold, letter_disguises
+from postsift.engine.lists.hosts import is_reserved
 from postsift.engine.mail.addresses import domain_of, organisation, split_mailboxes
 from postsift.engine.mail.links import Link, links_in_text
 from postsift.engine.mail.message import Message
@@ -107,6 +108,9 @@ def _recipient(message: Message, subject: str, text: str) -> Iterator[str]:
     if "." not in domain:
         return
     if recipients[0] == message.head.author:
+        # Anonymisers put one example address in every place.
+        if is_reserved(domain):
+            return
         yield "recipient:is-sender"
     for place, words in (
         ("subject", subject),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from postsift.engine.content.extract import Extract
-from postsift.engine.content.model import Model
+from postsift.engine.content.model import Model, bounded
 from postsift.engine.errors import PostsiftError
 from postsift.engine.evaluation import metrics
 from postsift.engine.feedback.feedback import Feedback
@@ -55,8 +55,9 @@ class Trial:
         )
         self.scores.append(verdict.score)
         self.actions.append(verdict.action)
+        even = bounded(model.even_points)
         self.says_spam.append(
-            verdict.is_spam if verdict.stage == "feedback" else verdict.score > model.even_points
+            verdict.is_spam if verdict.stage == "feedback" else verdict.score > even
         )
         self.models.append(model)
         return verdict

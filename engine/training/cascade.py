@@ -1,7 +1,6 @@
 """The one recipe that turns labelled mail into a calibrated model."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -30,11 +29,9 @@ def train_cascade(
     starter: Model | None = None,
     track: Track = quietly,
     *,
-    tag_margin: Callable[[Margins], float] | None = None,
     with_lep: bool = True,
     with_lstm: bool = True,
 ) -> Model:
-    """`tag_margin` replaces the usual way from the held-out margins to that of 5 points."""
     # More threads would round differently, and give another model on each machine.
     with threadpool_limits(1):
         words = fit_word_vectors(data.mail, track)
@@ -51,8 +48,7 @@ def train_cascade(
     def even_and_tag() -> tuple[float, float]:
         held_out = margins[scored], data.is_spam[scored]
         even = calibrate.even_margin(*held_out)
-        tag = tag_margin(margins) if tag_margin else calibrate.tag_margin(*held_out)
-        return even, max(tag, even + 0.05)
+        return even, max(calibrate.tag_margin(*held_out), even + 0.05)
 
     network, band, weight = Network(words), (math.inf, math.inf), 0.0
     if with_lstm:
@@ -115,5 +111,5 @@ def _held_out_votes(
             train_network(network, data, rows, effort=1 / _TRIAL_NETWORKS)
             tier = export(network)
             for row in np.flatnonzero(is_unsure & (groups == group)).tolist():
-                votes[row] = lstm_vote(tier.read(data.mail[row].sequence)[0])
+                votes[row] = lstm_vote(tier.log_odds(data.mail[row]))
     return votes

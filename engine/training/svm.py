@@ -1,7 +1,7 @@
 """Fits the fast tier's linear SVM."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -30,6 +30,7 @@ class Svm:
     signed_scales: Floats
     weights: Margins
     bias: float
+    block_weights: Floats
 
     @cached_property
     def scales(self) -> Floats:
@@ -37,10 +38,10 @@ class Svm:
 
     def mixed_with(self, other: "Svm", share: float) -> "Svm":
         weights = (1 - share) * self.weights + share * other.weights
-        return Svm(self.signed_scales, weights, (1 - share) * self.bias + share * other.bias)
+        return replace(self, weights=weights, bias=(1 - share) * self.bias + share * other.bias)
 
     def table(self) -> Table:
-        per_bucket = np.repeat(BLOCK_WEIGHTS, np.diff([*BLOCK_STARTS, BUCKETS]))
+        per_bucket = np.repeat(self.block_weights, np.diff([*BLOCK_STARTS, BUCKETS]))
         weighted = self.weights[:BUCKETS] * self.scales * per_bucket
         table = np.column_stack((weighted * TABLE_UNITS[0], self.scales**2 * TABLE_UNITS[1]))
         rounded: Table = table.round().clip(-32767, 32767).astype(np.int16)
@@ -54,8 +55,9 @@ class Svm:
 class SvmData:
     data: TrainingSet
     coordinates: Floats
+    block_weights: Floats = field(default_factory=BLOCK_WEIGHTS.copy)
 
-    def fit(self, rows: Indices) -> Svm:
+    def fit(self, rows: Indices, at_once: bool = False) -> Svm:
         """Takes the mail a chunk at a time and keeps what lies near the margin.
 
         The rest has no say in an SVM, and leaving it out bounds the solver's memory.
@@ -65,7 +67,7 @@ class SvmData:
         scales = np.copysign(np.abs(ratios) ** np.float32(_SCALE_POWER), ratios)
         scales[BLOCK_STARTS] = 0
         shuffled = np.random.default_rng(0).permutation(rows)
-        count = -(-len(rows) // _CHUNK)
+        count = 1 if at_once else -(-len(rows) // _CHUNK)
         chunks = np.array_split(shuffled, count)
         one_of_each = rows[[is_spam[rows].argmin(), is_spam[rows].argmax()]]
         kept = np.union1d(chunks[0], one_of_each)
@@ -82,9 +84,12 @@ class SvmData:
     def bayes_like(self, svm: Svm, rows: Indices) -> Svm:
         """Naive Bayes on the same features, moved and stretched to the SVM's range of margins."""
         weights = np.pad(svm.signed_scales.astype(np.float64), (0, self.coordinates.shape[1]))
-        own, bayes = self.margins(rows[sample(len(rows), 2000)], svm, Svm(svm.scales, weights, 0))
+        plain = replace(svm, weights=weights, bias=0.0)
+        own, bayes = self.margins(rows[sample(len(rows), 2000)], svm, plain)
         stretch = own.std() / (bayes.std() + 1e-9)
-        return Svm(svm.signed_scales, weights * stretch, float(own.mean() - stretch * bayes.mean()))
+        return replace(
+            svm, weights=weights * stretch, bias=float(own.mean() - stretch * bayes.mean())
+        )
 
     def margins(self, rows: Indices, *svms: Svm) -> Margins:
         """A row for each SVM. They must share their scales."""
@@ -101,7 +106,7 @@ class SvmData:
             buckets = mail[row].buckets
             scaled = scales.take(buckets)
             starts = buckets.searchsorted(BLOCK_STARTS)
-            factors = BLOCK_WEIGHTS / np.sqrt(np.add.reduceat(scaled**2, starts) + NORM_FLOOR)
+            factors = self.block_weights / np.sqrt(np.add.reduceat(scaled**2, starts) + NORM_FLOOR)
             scaled *= factors.repeat(np.append(starts[1:], len(buckets)) - starts)
             columns[start:end] = np.concatenate((buckets, dense_columns))
             values[start:end] = np.concatenate((scaled, self.coordinates[row] * LEP_WEIGHT))
@@ -113,4 +118,4 @@ class SvmData:
         solver = LinearSVC(C=_COST, dual=True, tol=0.03, max_iter=100, random_state=0)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             solver.fit(matrix, self.data.is_spam[rows], self.data.importance[rows])
-        return Svm(signed_scales, solver.coef_[0], float(solver.intercept_[0]))
+        return Svm(signed_scales, solver.coef_[0], float(solver.intercept_[0]), self.block_weights)

@@ -5,6 +5,7 @@ import importlib
 from postsift.daemon.reloader import Reloader
 from postsift.engine.content.extract import extract
 from postsift.engine.content.features import features
+from postsift.engine.lists import load_all
 from postsift.engine.mail.message import read_message
 
 _SAMPLE = "From: a@example.org\nContent-Type: text/html\n\n<p>wаrm up</p>".encode()
@@ -14,6 +15,7 @@ def warm_up(reloader: Reloader) -> None:
     sample = features(extract(read_message(_SAMPLE)))
     reloader.model.score(sample)
     reloader.model.second.read(sample.sequence)
+    load_all()
     reloader.reader.refresh()
     reloader.reader.close()
     if reloader.policy.dns.enabled:

@@ -10,6 +10,7 @@ from dkim.canonicalization import Relaxed, Simple
 from hypothesis import given
 from hypothesis import strategies as st
 
+from postsift.engine.checks.content import SIGNS
 from postsift.engine.origin import body_hash
 from tests.rigs.common import open_folder, postsift, wait_for
 from tests.rigs.daemon import Daemon, fate
@@ -74,7 +75,8 @@ def results(outcome):
 
 
 def codes(daemon, outcome):
-    return set(daemon.logged(outcome)["reasons"].split(",")) - {"CONTENT", "NO_CREDIT"}
+    weighed_with_the_text = SIGNS - {"ALIGNED"} | {"CONTENT", "OUTWEIGHED", "NO_CREDIT"}
+    return set(daemon.logged(outcome)["reasons"].split(",")) - weighed_with_the_text
 
 
 @pytest.mark.parametrize(
@@ -123,7 +125,7 @@ def test_private_clients_get_no_points(daemon, dns, ip):
 
 
 def test_the_policy_sets_the_points_and_check_needs_an_ip(dns, tmp_path):
-    (tmp_path / "p.toml").write_text("[points]\ndmarc_fail = 40" + dns.policy)
+    (tmp_path / "p.toml").write_text("[points]\ndmarc_fail = 40\nunauthenticated = 0" + dns.policy)
     check = ["check", "--json", f"--policy={tmp_path}/p.toml", "--from=a@unasked.test", "-"]
     without = json.loads(postsift(*check, stdin=mail(author="a@shop.test")))
     assert "unasked" not in dns.log.read_text()
