@@ -9,7 +9,7 @@ import click
 
 from bench.accuracy import LABELS
 from bench.common import CORPORA, files, messages, print_table, train
-from bench.first_day import STARTERS, blind_starter, points
+from bench.first_day import STARTERS, blind_starter, points, reported_half
 from postsift.engine.mail.decode import to_text
 from postsift.engine.mail.message import read_message
 from postsift.engine.state import StateFolder
@@ -18,7 +18,7 @@ from tests.rigs.common import open_folder
 CYRILLIC = dict(zip("aceiopsxyABCEHKMOPT", "асеіорѕхуАВСЕНКМОРТ", strict=True))
 # Tags, entities and links stay as they are, so that the spam still works.
 MARKUP = re.compile(r"(<style.*?</style>|<[^>]*>|&#?\w+;|(?:https?://|www\.)\S+)", re.S | re.I)
-PADDING = 2000
+PADDING = 1500
 
 
 def in_words(change):
@@ -43,8 +43,12 @@ def hidden_ham(text, is_html, ham, chance):
     return f'{shown}<div style="display:none">{html.escape(ham)}</div>', True
 
 
-def visible_ham(text, is_html, ham, chance):
-    return text + (f"<p>{html.escape(ham)}</p>" if is_html else f"\n\n{ham}"), is_html
+def visible_ham(before, after):
+    def trick(text, is_html, ham, chance):
+        ham = f"<p>{html.escape(ham)}</p>" if is_html else f"\n\n{ham}\n\n"
+        return ham * before + text + ham * after, is_html
+
+    return trick
 
 
 TRICKS = {
@@ -52,7 +56,9 @@ TRICKS = {
     "Hidden ham appended": hidden_ham,
     "Look-alike letters": in_words(look_alike),
     "Zero-width characters": in_words(zero_width),
-    "Visible ham appended": visible_ham,
+    "Visible ham after it": visible_ham(before=False, after=True),
+    "Visible ham before it": visible_ham(before=True, after=False),
+    "Visible ham on both sides": visible_ham(before=True, after=True),
 }
 
 
@@ -68,10 +74,9 @@ def rewritten(raw, trick, ham, chance):
     return message.as_bytes(policy=message.policy.clone(max_line_length=0))
 
 
-def catch_rates(model, test):
-    texts = (read_message(raw).text for raw in messages(test, "ham"))
-    padding = [text[:PADDING] for text in texts if len(text) > PADDING / 2]
-    spam = messages(test, "spam")
+def catch_rates(model, ham, spam):
+    texts = (read_message(raw).text for raw in ham)
+    padding = [text[:PADDING] for text in texts if len(text) >= PADDING]
     for trick in TRICKS.values():
         chance = random.Random(0)
         changed = [rewritten(raw, trick, chance.choice(padding), chance) for raw in spam]
@@ -85,10 +90,20 @@ def main(corpora, starters):
     corpus = corpora / "spamassassin"
     with open_folder() as state:
         train(state, *(files(corpus / "train", label) for label in LABELS), "--no-starter")
-        trained = catch_rates(StateFolder(state).load_model(), corpus / "test")
-    first_day = catch_rates(blind_starter(corpora, starters), corpora / "modern/test")
-    header = ["Trick", "Trained on spamassassin", "Starter on modern"]
-    print_table(header, zip(TRICKS, trained, first_day, strict=True))
+        trained = StateFolder(state).load_model()
+    starter = blind_starter(corpora, starters)
+    old, modern, household = (
+        [messages(corpora / name / "test", label) for label in LABELS]
+        for name in ("spamassassin", "modern", "household")
+    )
+    honeypot = reported_half(messages(corpora / "honeypot"))
+    columns = {
+        "Starter on honeypot": catch_rates(starter, modern[0], honeypot),
+        "on household": catch_rates(starter, *household),
+        "on modern": catch_rates(starter, *modern),
+        "Trained on spamassassin": catch_rates(trained, *old),
+    }
+    print_table(["Trick", *columns], zip(TRICKS, *columns.values(), strict=True))
 
 
 if __name__ == "__main__":

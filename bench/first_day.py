@@ -3,25 +3,31 @@
 import random
 import subprocess
 import sys
+from collections import Counter
+from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import click
 import numpy as np
+import py3langid
+from msgspec import structs
 
 from bench.accuracy import LABELS, NAMES
 from bench.common import CORPORA, files, messages, print_table
+from bench.halves import is_reported
 from bench.peers import Bogofilter
 from postsift.engine.content.extract import extract
 from postsift.engine.content.model_files import load_model
 from postsift.engine.evaluation.metrics import roc_error
 from postsift.engine.mail.message import read_message
+from postsift.engine.policy.load import parse_policy
 from postsift.engine.scan import scan
-from postsift.engine.settings.policy import Policy
 from postsift.engine.training.cascade import train_cascade
 from postsift.engine.training.data import TrainingSet
 from postsift.engine.training.examples import Example, date_of
 from postsift.engine.verdict import Envelope
-from tests.rigs.common import open_folder
+from tests.rigs.common import NO_DNS, ROOT, open_folder
 
 KINDS = {
     "transactional": "transactional",
@@ -29,6 +35,8 @@ KINDS = {
     "newsletter": "news",
     "list": "list",
 }
+VERIFIER = '[authentication]\ntrusted_verifier = "recorded.invalid"\n'
+LANGUAGES = 6
 DRAWS = 3
 SITE_MESSAGES = 200
 STARTERS = click.option(
@@ -49,35 +57,82 @@ def blind_starter(corpora, folder, without=None):
     return load_model(out)
 
 
-def points(model, mail):
-    policy = Policy()
-    return np.array([scan(Envelope(), raw, policy, model).score for raw in mail])
+def verdicts(model, mail, is_replayed=True):
+    """With DNS off. A replay believes what the collector's server found of SPF, DKIM and DMARC."""
+    policy = parse_policy(NO_DNS + VERIFIER * is_replayed, ROOT / "policy.toml")
+    return [scan(Envelope("203.0.113.9"), raw, policy, model) for raw in mail]
+
+
+def points(model, mail, is_replayed=True):
+    return np.array([verdict.score for verdict in verdicts(model, mail, is_replayed)])
 
 
 def error(ham, spam):
     return roc_error(np.concatenate((ham, spam)), np.arange(len(ham) + len(spam)) >= len(ham)).value
 
 
-def flagged(name, scores):
+def reported_half(mail):
+    return list(compress(mail, is_reported(mail)))
+
+
+def language(raw):
+    read = extract(read_message(raw))
+    return py3langid.classify(f"{read.subject} {read.text[:300]}")[0]
+
+
+def real_inboxes(corpora):
+    honeypot = reported_half(messages(corpora / "honeypot"))
+    yield "honeypot, reported half", honeypot
+    codes = list(map(language, honeypot))
+    # zxx stands for no language at all.
+    for code, _ in Counter(code for code in codes if code != "zxx").most_common(LANGUAGES):
+        yield f"of that, in {code}", [r for r, c in zip(honeypot, codes, strict=True) if c == code]
+    for label in LABELS:
+        mail = messages(corpora / "household/test", label)
+        yield f"household {label}", mail
+        yield "of that, the reported half", reported_half(mail)
+
+
+def modern_mail(test):
+    yield from ((kind, messages(test, f"{stem}-*ham")) for kind, stem in KINDS.items())
+    yield from ((f"all {label}", messages(test, label)) for label in LABELS)
+
+
+def flagged(model, name, mail):
+    replayed, plain = verdicts(model, mail), verdicts(model, mail, is_replayed=False)
+    counts = [sum(verdict.is_spam for verdict in each) for each in (replayed, plain)]
     return [
         name,
-        len(scores),
-        int((scores >= 5).sum()),
-        f"{np.mean(scores >= 5):.2%}",
-        f"{scores.max():.1f}",
+        len(mail),
+        *(f"{count} ({count / len(mail):.1%})" for count in counts),
+        f"{max(verdict.score for verdict in replayed + plain):.1f}",
+        f"{np.mean([verdict.stage == 'lstm' for verdict in replayed]):.1%}",
     ]
 
 
-def on_modern_mail(model, test, languages):
-    ham = {kind: points(model, messages(test, f"{stem}-*ham")) for kind, stem in KINDS.items()}
-    all_ham, spam = np.concatenate(list(ham.values())), points(model, messages(test, "spam"))
-    rows = [flagged(*pair) for pair in (*ham.items(), ("all ham", all_ham), ("spam", spam))]
-    header = ["Messages", "Flagged", "Share", "Highest score"]
-    print_table(["Kind", *header], rows)
-    print(f"(1-ROCA)%: {error(all_ham, spam):.2f}\n")
+def with_and_without_lstm(model, name, ham, spam):
+    """Mistakes at 5 points. The LSTM's vote is even-handed, so the threshold stays."""
+    svm_alone = replace(model, calibration=structs.replace(model.calibration, lstm_weight=0.0))
+    scores = [(points(each, ham), points(each, spam)) for each in (model, svm_alone)]
+    return [name, *(f"{(s < 5).sum()}, {(h >= 5).sum()}, {error(h, s):.2f}" for h, s in scores)]
+
+
+def on_the_first_day(model, corpora, languages):
+    header = ["Messages", "Flagged", "Without authentication", "Highest score", "Escalated"]
     codes = [path.name.split("-")[-2] for path in files(languages, "ham")]
-    rows = (flagged(code, points(model, messages(languages, f"-{code}-ham"))) for code in codes)
-    print_table(["Language", *header], rows)
+    for title, sets in (
+        ("Real inboxes", real_inboxes(corpora)),
+        ("modern/test", modern_mail(corpora / "modern/test")),
+        ("Language", ((code, messages(languages, f"-{code}-ham")) for code in codes)),
+    ):
+        print_table([title, *header], (flagged(model, *each) for each in sets))
+    ham, spam = (messages(corpora / "household/test", label) for label in LABELS)
+    sets = {
+        "real inboxes": (ham, spam + reported_half(messages(corpora / "honeypot"))),
+        "modern/test": [messages(corpora / "modern/test", label) for label in LABELS],
+    }
+    rows = (with_and_without_lstm(model, name, *mail) for name, mail in sets.items())
+    print_table(["Missed, flagged, (1-ROCA)%", "Cascade", "Without the LSTM"], rows)
 
 
 def on_a_small_site(corpus, starter):
@@ -105,11 +160,13 @@ def on_a_small_site(corpus, starter):
 @click.command()
 @CORPORA
 @STARTERS
-@click.option("--extra-ham", type=Path, default=".cache/extra-ham")
-def main(corpora, starters, extra_ham):
-    on_modern_mail(blind_starter(corpora, starters), corpora / "modern/test", extra_ham / "test")
-    rows = (on_a_small_site(corpora / n, blind_starter(corpora, starters, n)) for n in NAMES)
-    print_table([f"{SITE_MESSAGES} messages of", "postsift", "bogofilter"], rows)
+@click.option("--extra-mail", type=Path, default=".cache/starter/mail")
+@click.option("--small-sites", is_flag=True, help="Also train on 200 messages of each old corpus.")
+def main(corpora, starters, extra_mail, small_sites):
+    on_the_first_day(blind_starter(corpora, starters), corpora, extra_mail / "test")
+    if small_sites:
+        rows = (on_a_small_site(corpora / n, blind_starter(corpora, starters, n)) for n in NAMES)
+        print_table([f"{SITE_MESSAGES} messages of", "postsift", "bogofilter"], rows)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,8 @@ _FOOTER = re.compile(
 _LIST_TAG = re.compile(r"\[[\w.-]+\] ?")
 _LIST_ADDRESS = re.compile(rb"mailto:([\w.-]+)@([\w.-]+)")
 _RESERVED_DOMAIN = re.compile(r"\bexample\.(?:com|org|net)\b|(?<=\.)example\b")
+# What an anonymiser left in the household's mail.
+_ANONYMISED = re.compile(r"John Doe|baddomain|555-123-4567", re.IGNORECASE)
 _SUFFIXES = ["com"] * 12 + ["org", "org", "net", "io", "co", "de", "fr", "jp", "cn", "com.br"]
 # Generated mail is tidier than real mail, and a spammer can be tidy too.
 _AS_REAL_MAIL = {
@@ -38,6 +40,11 @@ _ALSO_IN_REAL_MAIL = (
     ("recipient:in-greeting", 0.04),
     ("recipient:in-subject", 0.03),
     ("link:shows-other-domain", 0.05),
+)
+# Signals that the starter must not learn. Anyone can add text or a link to a good site. Public good
+# mail has next to no private letters, which come from free mailboxes. The rest are archives' marks.
+_MISLEADING = re.compile(
+    r"length:.*|link-domain:.*|from:free-mail|recipient:is-sender|from-suffix:|file-ending:"
 )
 _MAILBOXES = ["info", "sales", "office", "contact", "mail", "anna", "tom", "j.lee", "support"]
 
@@ -60,11 +67,14 @@ def neutral_extract(message: Message, chance: random.Random, is_generated: bool 
 
     def neutral(text: str) -> str:
         text = names.sub(lambda found: substitutes.get(found[0].lower(), ""), text)
+        text = _ANONYMISED.sub(site, text)
         return _RESERVED_DOMAIN.sub(lambda m: f"{site}.{suffix}" if "." in m[0] else suffix, text)
 
     read = extract(message)
     signals = (
-        neutral(signal.replace("suffix:example", "suffix:" + suffix)) for signal in read.signals
+        neutral(signal.replace("suffix:example", "suffix:" + suffix))
+        for signal in read.signals
+        if not _MISLEADING.fullmatch(signal)
     )
     if is_generated:
         tidy = [chance.choice(_AS_REAL_MAIL.get(signal, (signal,))) for signal in signals]

@@ -1,8 +1,10 @@
-"""Turn the model-written good mail in written/ into mboxes. For training only, never for a figure.
+"""Turn the model-written mail in written/ into mboxes. For training only, never for a figure.
 
     python -m starter.written OUT_DIR
 
-A file holds one language. After its opening note, each message starts with a line
+written/spam/ holds spam, and the rest is good mail. Both get the same layouts and addresses, so
+that only their words tell them apart. A file holds one language. After its opening note, each
+message starts with a line
 
     @ Sender's name | address | Subject
 
@@ -33,13 +35,15 @@ def letters(path: Path) -> Iterator[Letter]:
 @click.command(help=__doc__)
 @click.argument("out_dir", type=click.Path(file_okay=False, path_type=Path))
 def main(out_dir: Path) -> None:
-    for path in sorted(TEXTS.glob("*.txt")):
-        rng = random.Random(path.stem)
+    for path in sorted(TEXTS.rglob("*.txt")):
+        name = "-".join(path.relative_to(TEXTS).with_suffix("").parts)
+        label = "spam" if path.parent.name == "spam" else "ham"
+        rng = random.Random(name)
         messages = (
             compose(letter, rng, html_share=0.85 if LAID_OUT.search(letter.body) else 0.3)
             for letter in letters(path)
         )
-        write_mbox(out_dir / "train" / f"written-{path.stem}-ham.mbox", messages)
+        write_mbox(out_dir / "train" / f"written-{name}-{label}.mbox", messages)
 
 
 if __name__ == "__main__":

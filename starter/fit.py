@@ -1,0 +1,59 @@
+"""Fits the starter, and sets its thresholds on whole sources that were held out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from postsift.engine.content.fast import FastTier
+from postsift.engine.content.features import WORDS, features
+from postsift.engine.content.lep import WordVectors
+from postsift.engine.content.lstm import SecondTier
+from postsift.engine.training.arrays import Indices, Margins
+from postsift.engine.training.data import TrainingSet
+from postsift.engine.training.doc2vec import fit_word_vectors
+from postsift.engine.training.eigenmap import choose_landmarks, fit_eigenmap
+from postsift.engine.training.export import export
+from postsift.engine.training.lstm import Network, train_network
+from postsift.engine.training.progress import Track
+from postsift.engine.training.svm import SvmData
+from starter.samples import Sample
+
+# The sender and link checks see much of what the signals do, so those weigh less than usual.
+_BLOCK_WEIGHTS = np.array([0.7, 0.7, 1.0, 0.0, 0.33], np.float32)
+_NETWORK_EFFORT = 2.0
+
+
+class Fitted(NamedTuple):
+    fast: FastTier
+    second: SecondTier
+    # For each sample, from tiers that did not see its fold. Zero if it is never held out.
+    margins: Margins
+    log_odds: Margins
+
+
+def fit(samples: Sequence[Sample], data: TrainingSet, track: Track) -> Fitted:
+    words = fit_word_vectors(data.mail, track)
+    documents = np.array([words.document(each.block(WORDS)) for each in data.mail])
+    eigenmap = fit_eigenmap(choose_landmarks(documents))
+    coordinates = np.array([eigenmap.place(each) for each in track(documents, "eigenmap")])
+    svm_data = SvmData(data, coordinates, _BLOCK_WEIGHTS)
+    margins, log_odds = np.zeros((2, len(samples)))
+    for fold in track([*np.unique(data.folds[data.folds >= 0]), None], "folds"):
+        rows = np.flatnonzero(data.folds != fold)
+        svm = svm_data.fit(rows, at_once=True)
+        weights = svm.coordinate_weights()
+        fast = FastTier(svm.table(), words, eigenmap, weights, svm.bias, reads_ends=True)
+        second = _second_tier(words, data, rows)
+        for number, sample in enumerate(samples):
+            if sample.source.fold == fold:
+                found = features(sample.extract)
+                margins[number], log_odds[number] = fast.margin(found), second.log_odds(found)
+    return Fitted(fast, second, margins, log_odds)
+
+
+def _second_tier(words: WordVectors, data: TrainingSet, rows: Indices) -> SecondTier:
+    network = Network(words)
+    train_network(network, data, rows, effort=_NETWORK_EFFORT)
+    return replace(export(network), reads_ends=True)
