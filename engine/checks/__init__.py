@@ -15,10 +15,13 @@ from postsift.engine.checks import (
     disguise,
     evidence,
     exemptions,
+    forgery,
     gtube,
+    impersonation,
     limits,
     links,
     lists,
+    look_alikes,
     rules,
     sender,
 )
@@ -35,6 +38,9 @@ CHECKS = (
     attachments.CHECK,
     sender.CHECK,
     links.CHECK,
+    forgery.CHECK,
+    impersonation.CHECK,
+    look_alikes.CHECK,
     disguise.CHECK,
     # After the checks whose weak signs it weighs.
     content.CHECK,

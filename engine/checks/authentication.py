@@ -15,12 +15,13 @@ from postsift.engine.context import Context
 from postsift.engine.feedback.contacts import was_written_to
 from postsift.engine.mail.addresses import domain_of, organisation
 from postsift.engine.origin.authenticate import authenticate
-from postsift.engine.origin.forwarding import passed_on_by
+from postsift.engine.origin.forwarding import list_address, passed_on_by
 from postsift.engine.origin.results import Result
 from postsift.engine.origin.verifier import believed_results
 from postsift.engine.settings import values
 from postsift.engine.settings.fields import section, setting
 from postsift.engine.settings.policy import host_name
+from postsift.engine.settings.site import SiteSettings
 
 CHECK = Check("authentication", quotes_mail=False)
 DMARC_FAIL = CHECK.code(
@@ -46,7 +47,7 @@ ALIGNED = CHECK.code(
 ARC_TRUSTED = CHECK.code("ARC_TRUSTED", "A trusted forwarder sealed it, which excuses a failure.")
 KNOWN_FORWARDER = CHECK.code(
     "KNOWN_FORWARDER",
-    "A list or mailbox that the site's users write to passed it on, which excuses a failure.",
+    "A list or mailbox of the site's, or one that its users write to, passed it on.",
 )
 DNS_FAILED = CHECK.code("DNS_FAILED", "DNS did not answer, so authentication is incomplete.")
 
@@ -110,21 +111,34 @@ def weigh(context: Context) -> None:
         context.doubt += max(-context.policy.points_for(ALIGNED), 0.0)
     if is_incomplete := any(result.outcome == "temperror" for result in found.results):
         context.add(DNS_FAILED, "DNS did not answer, so authentication is incomplete")
-    sealers = context.policy[AuthenticationSettings].trusted_sealers
-    for arc in found.of("arc"):
-        if arc.outcome in ("pass", "temperror") and arc.domain in sealers:
-            if arc.outcome == "pass":
-                context.add(ARC_TRUSTED, f"forwarded and sealed by {arc.domain}")
-            return
-    if failure := found.dmarc_failure:
+    if seal := trusted_seal(context):
+        if seal.outcome == "pass":
+            context.add(ARC_TRUSTED, f"forwarded and sealed by {seal.domain}")
+    elif failure := found.dmarc_failure:
         _weigh_failure(failure, context)
     elif found.has("spf", "fail") and not is_incomplete:
         context.add(SPF_FAIL, f"SPF does not permit {context.client.ip}")
 
 
+def trusted_seal(context: Context) -> Result | None:
+    """Also one that DNS kept from being verified."""
+    sealers = context.policy[AuthenticationSettings].trusted_sealers
+    seals = (arc for arc in context.authentication.of("arc") if arc.domain in sealers)
+    return next((arc for arc in seals if arc.outcome in ("pass", "temperror")), None)
+
+
 def forwarder_of(context: Context) -> str:
-    sender, recipients = context.envelope_sender or "", context.envelope.recipients
-    return passed_on_by(context.head, sender, context.authentication, recipients)
+    """The address of the list or mailbox that passed the message on, if any did."""
+    head, found = context.head, context.authentication
+    if (posted := list_address(head, found)) and _is_known(posted, context):
+        return posted
+    return passed_on_by(head, context.envelope_sender or "", found, context.envelope.recipients)
+
+
+def _is_known(forwarder: str, context: Context) -> bool:
+    own = context.policy[SiteSettings].own_domains(context.envelope.recipients)
+    is_own = organisation(domain_of(forwarder)) in own
+    return is_own or was_written_to(context.feedback.contacts, forwarder)
 
 
 def _weigh_failure(failure: Result, context: Context) -> None:
@@ -132,8 +146,8 @@ def _weigh_failure(failure: Result, context: Context) -> None:
     text = f"DMARC fails for {failure.domain or 'the From address'}{wish}"
     forwarder = forwarder_of(context)
     passed_on = f"{text}, but {domain_of(forwarder)} passed it on"
-    if forwarder and was_written_to(context.feedback.contacts, forwarder):
-        context.add(KNOWN_FORWARDER, f"{passed_on}, and our users write there")
+    if forwarder and _is_known(forwarder, context):
+        context.add(KNOWN_FORWARDER, f"{passed_on}, which we know")
     elif failure.policy == "none":
         context.add(DMARC_FAIL_LENIENT, text)
     elif forwarder:

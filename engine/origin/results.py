@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from postsift.engine.mail.addresses import organisation
 from postsift.engine.verdict import Proof
 
 _COMMENT = re.compile(rb"\([^()]*\)")
@@ -44,6 +45,12 @@ class Authentication:
     @property
     def dmarc_policy(self) -> DmarcPolicy:
         return failure.policy if (failure := self.dmarc_failure) else ""
+
+    @property
+    def vouchers(self) -> set[str]:
+        """The registered domains for which SPF or DKIM passes."""
+        passed = (r for r in self.results if r.outcome == "pass" and r.method in ("spf", "dkim"))
+        return {organisation(r.domain) for r in passed if r.domain and not r.is_helo}
 
     def of(self, method: str) -> list[Result]:
         return [result for result in self.results if result.method == method]

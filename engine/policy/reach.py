@@ -5,6 +5,7 @@ from postsift.engine.mail.addresses import organisation
 from postsift.engine.origin.lists import Key, keys_for
 from postsift.engine.origin.networks import Network, is_loopback, is_public
 from postsift.engine.settings.policy import Policy
+from postsift.engine.settings.site import SiteSettings
 
 # The shortest IPv4 and IPv6 prefixes that pass. Public block lists hold wide networks.
 _WIDEST_BLOCKED, _WIDEST_TRUSTED = (9, 17), (16, 32)
@@ -14,6 +15,8 @@ _SITE_NETWORK_BITS = 8
 def own_entries(policy: Policy) -> set[str]:
     """The entries that would cover the site's senders, as far as the policy reveals them."""
     names = [*policy.overrides, *([organisation(policy.host)] if "." in policy.host else [])]
+    site = policy[SiteSettings]
+    names += [*site.domains, *(f"*.{domain}" for domain in site.domains)]
     return {key for name in names for key in keys_for(name if "@" in name else f"@{name}")}
 
 

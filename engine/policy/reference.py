@@ -57,6 +57,7 @@ def _table(
     lines = [f"## `{title}`", "", " ".join((about or "").split()), ""]
     lines += ["| Key | Default | Value | Meaning |", "| --- | --- | --- | --- |"]
     for name, (default, kind, doc) in settings.items():
+        default = {} if kind.allowed.startswith("a table") else default
         shown = f"`{json.dumps(False if default == OFF else default)}`" if has_defaults else ""
         allowed = kind.allowed.replace("*", r"\*")
         lines.append(f"| `{name}` | {shown} | {allowed} | {doc} |")

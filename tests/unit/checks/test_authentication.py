@@ -46,6 +46,9 @@ def test_a_domain_cannot_hide_behind_others(zone):
             {"sender": "SRS0=a=b=bank.example=service@lists.example"},
             "DMARC_FAIL_FORWARDED",
         ),
+        (BANK, LIST_ID + "List-Post: <https://lists.example/>\r\n", {}, "DMARC_FAIL_FORWARDED"),
+        (BANK, "", {"sender": "SRS0=a=b=bank.example=s@lists.example"}, "DMARC_FAIL_FORWARDED"),
+        (BANK, LIST_ID, {}, "DMARC_FAIL"),
         (LIST, "", {}, "DMARC_FAIL"),
         (INBOX, LIST_ID, {}, "DMARC_FAIL"),
         (f"{LIST}, {INBOX}", LIST_ID, {}, "DMARC_FAIL"),
@@ -64,3 +67,17 @@ def test_a_list_that_the_site_writes_to_excuses_it(zone):
     verdict = verdict_on(raw, "", zone, known, sender="bounces@lists.example")
     assert "KNOWN_FORWARDER" in codes(verdict) and not any("DMARC" in c for c in codes(verdict))
     assert verdict_on(raw, "", zone, known, sender="b@lists.example", client_ip=STRANGER).is_spam
+
+
+@pytest.mark.parametrize(
+    ("posted", "action"),
+    [(LIST, "accept"), ("team@harbourmill.example", "accept"), ("a@lists.example", "tag")],
+)
+def test_a_known_list_may_carry_mail_that_names_the_recipient(zone, posted, action):
+    publish(zone, "harbourmill.example")
+    raw, known = (
+        letter(BANK, INBOX, f"List-Post: <mailto:{posted}>\r\n"),
+        after_sending(INBOX, LIST),
+    )
+    assert verdict_on(raw, "", zone, known, sender=posted).action == action
+    assert verdict_on(raw, "", zone, known, sender=posted, client_ip=STRANGER).is_spam
