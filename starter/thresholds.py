@@ -26,7 +26,10 @@ def calibration(samples: Sequence[Sample], fitted: Fitted) -> Calibration:
 
     def at(tag: float, even: float = 0.0) -> Calibration:
         low, high = (tag + offset for offset in _UNSURE)
-        return Calibration(even, tag, tag + _TO_CERTAIN, low, high, _LSTM_WEIGHT, _CREDIT_SHARE)
+        certain = tag + _TO_CERTAIN
+        return Calibration(
+            even, tag, certain, low, high, _LSTM_WEIGHT, _CREDIT_SHARE, usual_signs=0.0
+        )
 
     def score(trial: Calibration, n: int) -> ContentScore:
         return trial.score(fitted.margins[n], samples[n].signs, lambda: fitted.log_odds[n])

@@ -17,17 +17,15 @@ CONTENT = CHECK.code(
     "CONTENT", "The model's points for the text and the build of the message. Always above -1."
 )
 OUTWEIGHED = CHECK.code(
-    "OUTWEIGHED", "Good text takes back points of weak signs: the sender's, links' or a disguise's."
+    "OUTWEIGHED", "Takes back points of [weak signs](signs.md), which good mail shows too."
 )
 CREDIT_LIMIT = CHECK.code(
     "CREDIT_LIMIT", "Takes back credit, since text and sender together earn less than 1 point."
 )
-SIGNS = frozenset(
-    code.name
-    for code in CODES.values()
-    if code.source in (sender.CHECK.name, links.CHECK.name)
-    or code in (disguise.DISGUISE, authentication.ALIGNED)
+_OF_SENDER_AND_LINKS = frozenset(
+    code.name for code in CODES.values() if code.source in (sender.CHECK.name, links.CHECK.name)
 )
+SIGNS = _OF_SENDER_AND_LINKS | {disguise.DISGUISE.name, authentication.ALIGNED.name}
 _ROUNDING = 1e-9
 
 
@@ -37,7 +35,10 @@ def signs_of(context: Context) -> list[Reason]:
 
 @CHECK.at(Phase.BODY)
 def score_content(context: Context) -> None:
-    signs = sum(reason.points for reason in signs_of(context))
+    found = signs_of(context)
+    given = sum(reason.points for reason in found)
+    usual = sum(reason.points for reason in found if reason.code in _OF_SENDER_AND_LINKS)
+    signs = given - min(max(usual, 0.0), context.model.calibration.usual_signs)
     views = [context.features, *other_features(context.message, context.extract)]
     scores = [context.model.score(view, signs) for view in views]
     score = context.content = max(scores)
@@ -46,8 +47,8 @@ def score_content(context: Context) -> None:
     alone = bounded(score.points)
     context.reasons.insert(0, CONTENT.because(f"{what}, judged by {judges}", alone))
     context.stage = "lstm" if score.escalated else "svm"
-    rest = bounded(score.points + signs) - alone - signs
+    rest = bounded(score.points + signs) - alone - given
     if rest < -_ROUNDING:
-        context.add(OUTWEIGHED, "the text looks good, so the weak signs count for less", rest)
+        context.add(OUTWEIGHED, "beside this text, the weak signs count for less", rest)
     elif rest > _ROUNDING:
         context.add(CREDIT_LIMIT, "good text and a good sender earn less than 1 point", rest)

@@ -81,7 +81,9 @@ def sender_signs(message: Message) -> Iterator[Sign]:
     elif kind == "rented":
         yield FROM_RENTED, f"the sender {address!r} is at a name that anyone can rent"
     if domain and kind != "reserved" and not is_well_known(domain):
-        if looks_random(head.author[-320:]):
+        # Ticket systems and bots put a serial number after a plus sign.
+        mailbox = head.author[:64].partition("@")[0].partition("+")[0]
+        if looks_random(f"{mailbox}@{domain}"):
             yield FROM_RANDOM, f"the sender's address {address!r} looks machine-made"
         yield from _name_signs(message, domain)
     if (field := head.first(b"reply-to")) and b"list-post" not in head.by_name:

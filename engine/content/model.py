@@ -27,6 +27,9 @@ class Calibration(msgspec.Struct, frozen=True):
     lstm_weight: float
     # How much of the points below zero counts. A model that knows the site can be believed whole.
     credit_share: float = 1.0
+    # The points of sender and link signs that good mail gathers by chance. They are passed over,
+    # unless the thresholds were set with them counted.
+    usual_signs: float = 3.0
 
     def points(self, margin: float) -> float:
         points = TAG_POINTS + (margin - self.tag) * self.points_per_margin

@@ -6,6 +6,7 @@ from typing import Literal
 
 from postsift.engine.lists import domains
 from postsift.engine.mail.addresses import organisation
+from postsift.engine.origin.networks import is_public, parse_ip
 
 Kind = Literal[
     "reserved", "address", "shortener", "shared", "rented", "popular", "abused-ending", "unknown"
@@ -21,7 +22,8 @@ def kind_of(host: str) -> Kind:
     if is_reserved(host):
         return "reserved"
     if host[-1:].isdigit() or host.startswith("["):
-        return "address"
+        # Alerts link to the site's own machines.
+        return "address" if is_public(parse_ip(host)) else "reserved"
     host = host.removeprefix("www.")
     if host in domains("shorteners"):
         return "shortener"

@@ -1,16 +1,22 @@
 """The weak signs of sender and links, and the bound on what they and the text can earn."""
 
+from dataclasses import replace
 from unittest.mock import patch
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import structs
 
 from postsift.engine.checks.content import SIGNS
 from postsift.engine.checks.links import link_signs
 from postsift.engine.checks.sender import sender_signs
 from postsift.engine.content.model import ContentScore, Model, bounded
+from postsift.engine.content.model_files import STARTER, load_model
 from postsift.engine.mail.message import read_message
+from postsift.engine.scan import scan
+from postsift.engine.settings.policy import Policy
+from postsift.engine.verdict import Envelope
 from tests.rigs.mail import HAM_TEXT, mail
 
 OUTSIDE = "203.0.113.9"
@@ -32,6 +38,17 @@ def page(*targets, text=HAM_TEXT, author=PLAIN):
 def _friendly_text():
     with patch.object(Model, "score", return_value=ContentScore(-8.0, False, -1.0)):
         yield
+
+
+@pytest.fixture(scope="module")
+def weighed():
+    model = load_model(STARTER)
+
+    def weighed(raw, usual_signs=0.0):
+        calibration = structs.replace(model.calibration, usual_signs=usual_signs)
+        return scan(Envelope(), raw, Policy(), replace(model, calibration=calibration))
+
+    return weighed
 
 
 @pytest.fixture
@@ -80,6 +97,7 @@ def test_each_sign_of_the_sender(author, code):
         "Ann Lee via Dev <dev@lists.harbourmill.org>",
         "王芳 <123456789@qq.com>",
         "info@deutschsprachig.de",
+        "desk+id4471902@harbourmill.org",
         "ivan@zavod-metall.ru",
         "ann@münchen.de",
         "Mail Delivery System <>",
@@ -121,6 +139,7 @@ def test_signs_of_all_links():
     picture = page("https://harbourmill.org/", text='<img src="https://harbourmill.org/a.png">')
     assert codes(link_signs, picture) == {"PICTURE_LINK", "PICTURE_ONLY"}
     assert not codes(link_signs, page("http://www.example.com/", "mailto:a@b.test"))
+    assert not codes(link_signs, page("http://192.168.1.9/status"))
 
 
 @pytest.mark.parametrize(
@@ -155,12 +174,18 @@ def test_a_rule_of_six_points_tags_friendly_text_from_the_best_sender(verified):
     assert verdict.score == pytest.approx(sum(reason.points for reason in verdict.reasons))
 
 
-def test_good_text_outweighs_a_weak_sign_but_not_many(judge):
-    plain, one = (judge(page(t)) for t in ("https://harbourmill.org/", "http://harbourmill.org/"))
+def test_good_text_outweighs_a_weak_sign_but_not_many(weighed):
+    plain, one = (weighed(page(t)) for t in ("https://harbourmill.org/", "http://harbourmill.org/"))
     assert plain.score < one.score < 0
     assert [r.code for r in one.reasons] == ["CONTENT", "LINKS_INSECURE", "OUTWEIGHED"]
     many = page("http://bit.ly/a", "http://a.top/", author="PayPal!, <x@x7k2q9b.top>")
-    assert judge(many).action == "tag"
+    assert weighed(many).action == "tag"
+
+
+@pytest.mark.parametrize(("usual", "score"), [(0.0, -3 / 4), (3.0, -6 / 7), (9.0, -8 / 9)])
+def test_a_model_can_pass_over_the_first_signs(weighed, usual, score):
+    raw = page("http://bit.ly/a", author="Prize Desk <ann@harbourmill.org>")
+    assert weighed(raw, usual).score == pytest.approx(score)
 
 
 @given(st.floats(-200, 200), st.floats(0.01, 50))
