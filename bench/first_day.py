@@ -111,10 +111,8 @@ def flagged(model, name, mail):
 
 
 def with_and_without_lstm(model, name, ham, spam):
-    """Mistakes at 5 points. The LSTM's vote is even-handed, so the threshold stays."""
     svm_alone = replace(model, calibration=structs.replace(model.calibration, lstm_weight=0.0))
-    scores = [(points(each, ham), points(each, spam)) for each in (model, svm_alone)]
-    return [name, *(f"{(s < 5).sum()}, {(h >= 5).sum()}, {error(h, s):.2f}" for h, s in scores)]
+    return [name, *(f"{error(points(m, ham), points(m, spam)):.2f}" for m in (model, svm_alone))]
 
 
 def on_the_first_day(model, corpora, languages):
@@ -132,7 +130,7 @@ def on_the_first_day(model, corpora, languages):
         "modern/test": [messages(corpora / "modern/test", label) for label in LABELS],
     }
     rows = (with_and_without_lstm(model, name, *mail) for name, mail in sets.items())
-    print_table(["Missed, flagged, (1-ROCA)%", "Cascade", "Without the LSTM"], rows)
+    print_table(["(1-ROCA)%", "Cascade", "Without the LSTM"], rows)
 
 
 def on_a_small_site(corpus, starter):

@@ -14,7 +14,7 @@ from postsift.engine.content.model_files import STARTER, save_model
 from starter import templates, written
 from starter.fit import fit
 from starter.samples import distinct_samples, passages
-from starter.thresholds import calibration
+from starter.thresholds import HeldOut
 from starter.translate import dictionaries
 
 _FOLDER = click.Path(path_type=Path, file_okay=False)
@@ -42,10 +42,12 @@ def main(corpora: Path, out: Path, cache: Path, with_test: bool, without: str | 
     with progress_bars() as track:
         samples = list(track(distinct_samples(files), "reading"))
         fitted = fit(samples, passages(samples, dictionaries(cache, track)), track)
-    model = Model((fitted.fast,), (1.0,), fitted.second, calibration(samples, fitted))
+    held_out = HeldOut(samples, fitted)
+    model = Model((fitted.fast,), (1.0,), fitted.second, held_out.calibration())
     spam = sum(sample.source.is_spam for sample in samples)
     save_model(model, out, len(samples) - spam, spam)
     click.echo(f"Wrote {out} from {len(samples)} messages: {model.calibration}")
+    click.echo(held_out.report())
 
 
 main()

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from starter.samples import Sample
 
 # The share of held-out good mail that may reach 5 points. A site may get little but one kind.
 _FLAGGED = {"list": 0.0015, "newsletter": 0.01, "commercial": 0.01, "bounce": 0.01}
+# Good mail in real inboxes is harder than any that is public enough to hold out.
+_SAFETY = 0.15
 # From 5 points to 15, in margin. It also sets how much text a point of signs is worth.
 _TO_CERTAIN = 1.25
 _LSTM_WEIGHT = 0.3
@@ -21,29 +24,46 @@ _UNSURE = (-0.25, 0.05)
 _CREDIT_SHARE = 0.5
 
 
-def calibration(samples: Sequence[Sample], fitted: Fitted) -> Calibration:
-    held_out = [n for n, sample in enumerate(samples) if sample.source.fold >= 0]
+@dataclass(frozen=True)
+class HeldOut:
+    samples: Sequence[Sample]
+    fitted: Fitted
 
-    def at(tag: float, even: float = 0.0) -> Calibration:
-        low, high = (tag + offset for offset in _UNSURE)
-        certain = tag + _TO_CERTAIN
-        return Calibration(
-            even, tag, certain, low, high, _LSTM_WEIGHT, _CREDIT_SHARE, usual_signs=0.0
+    def calibration(self) -> Calibration:
+        tag = self._lowest_safe_tag(_LSTM_WEIGHT) + _SAFETY
+        trial = _calibration(tag, _LSTM_WEIGHT)
+        rows = [n for n, sample in enumerate(self.samples) if sample.source.fold >= 0]
+        margins = np.array([self._score(trial, n).margin for n in rows])
+        is_spam = np.array([self.samples[n].source.is_spam for n in rows])
+        return _calibration(tag, _LSTM_WEIGHT, even_margin(margins, is_spam))
+
+    def report(self) -> str:
+        """What the LSTM adds, where each has the lowest threshold that the good mail allows."""
+        cascade, alone = (
+            self._flagged(_calibration(self._lowest_safe_tag(weight), weight), "spam")
+            for weight in (_LSTM_WEIGHT, 0.0)
         )
+        return f"Held-out spam caught: {cascade:.1%}, and without the LSTM {alone:.1%}."
 
-    def score(trial: Calibration, n: int) -> ContentScore:
-        return trial.score(fitted.margins[n], samples[n].signs, lambda: fitted.log_odds[n])
+    def _lowest_safe_tag(self, lstm_weight: float) -> float:
+        def is_safe(hundredths: int) -> bool:
+            trial = _calibration(hundredths / 100, lstm_weight)
+            return all(self._flagged(trial, kind) <= most for kind, most in _FLAGGED.items())
 
-    def is_safe(tag: float) -> bool:
-        trial = at(tag)
-        for kind, most in _FLAGGED.items():
-            ham = (n for n in held_out if samples[n].source.kind == kind)
-            flagged = [score(trial, n).points + samples[n].signs >= TAG_POINTS for n in ham]
-            if sum(flagged) > most * len(flagged):
-                return False
-        return True
+        return bisect_left(range(300), True, key=is_safe) / 100
 
-    tag = bisect_left(range(300), True, key=lambda hundredths: is_safe(hundredths / 100)) / 100
-    margins = np.array([score(at(tag), n).margin for n in held_out])
-    is_spam = np.array([samples[n].source.is_spam for n in held_out])
-    return at(tag, even_margin(margins, is_spam))
+    def _flagged(self, trial: Calibration, kind: str) -> float:
+        rows = ((n, s) for n, s in enumerate(self.samples) if s.source.kind == kind)
+        points = [self._score(trial, n).points + sample.signs for n, sample in rows]
+        return sum(each >= TAG_POINTS for each in points) / max(len(points), 1)
+
+    def _score(self, trial: Calibration, n: int) -> ContentScore:
+        margin, log_odds = self.fitted.margins[n], self.fitted.log_odds[n]
+        return trial.score(margin, self.samples[n].signs, lambda: log_odds)
+
+
+def _calibration(tag: float, lstm_weight: float, even: float = 0.0) -> Calibration:
+    certain, low, high = (round(tag + offset, 2) for offset in (_TO_CERTAIN, *_UNSURE))
+    return Calibration(
+        even, round(tag, 2), certain, low, high, lstm_weight, _CREDIT_SHARE, usual_signs=0.0
+    )
