@@ -48,8 +48,10 @@ def weigh_links(context: Context) -> None:
 
 
 def link_signs(message: Message) -> Iterator[Sign]:
-    links = message.links[:_EXAMINED]
-    kinds = {host: kind_of(host) for host in dict.fromkeys(link.host for link in links) if host}
+    links = [link for link in message.links[:_EXAMINED] if link.host]
+    # Pasted text brings addresses with it, which must not crowd out the links to click on.
+    links = [link for link in links if link.shown != link.target] or links
+    kinds = {host: kind_of(host) for host in dict.fromkeys(link.host for link in links)}
     kinds = {host: kind for host, kind in kinds.items() if kind != "reserved"}
     if not kinds:
         return

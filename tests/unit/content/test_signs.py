@@ -133,6 +133,15 @@ def test_the_kind_of_a_link_counts_among_a_few(target, code):
     assert not codes(link_signs, page(target, *others))
 
 
+def test_addresses_in_pasted_text_hide_no_sign():
+    pasted = " ".join(f"https://{name}.org/" for name in ("wikipedia", "python", "debian", "gnu"))
+    assert codes(link_signs, page("http://bit.ly/a", text=pasted)) == {
+        "LINK_SHORTENED",
+        "LINKS_UNKNOWN",
+        "LINKS_INSECURE",
+    }
+
+
 def test_signs_of_all_links():
     assert codes(link_signs, page("https://quayside-mill.org/")) == {"LINKS_UNKNOWN"}
     assert codes(link_signs, page("http://harbourmill.org/")) == {"LINKS_INSECURE"}
