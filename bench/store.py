@@ -4,6 +4,7 @@ import time
 from itertools import cycle, islice
 
 import click
+from sqlalchemy import text
 
 from bench.common import CORPORA, DEFAULT_POLICY, messages, print_table
 from postsift.engine.content.model_files import STARTER, load_model
@@ -12,7 +13,7 @@ from postsift.engine.settings.dns import Dns
 from postsift.engine.settings.policy import Policy
 from postsift.engine.settings.sections import History
 from postsift.engine.state import StateFolder
-from postsift.engine.store import history
+from postsift.engine.store import history, retention
 from postsift.engine.store.databases import Databases
 from postsift.engine.store.entries import entry_of, first_id_at
 from postsift.engine.verdict import Envelope
@@ -31,45 +32,44 @@ SEARCHES = (
 )
 
 
-def real_records(corpora):
+def real_entries(corpora):
     model, policy = load_model(STARTER), Policy(dns=Dns(enabled=False))
     envelope = Envelope("203.0.113.9", "mail.sender.test", "a@sender.test", ("inbox@example.org",))
     mail = messages(corpora / "modern/test")
     return [entry_of(envelope, scan(envelope, raw, policy, model), "", policy) for raw in mail]
 
 
-def batches(records, count, with_text=True):
+def batches(entries, count, with_text=True):
     """Spread over the last six days."""
     start, step = time.time() - 6 * 86400, 6 * 86400 / count
     numbered = (
-        record._replace(
+        entry._replace(
             id=first_id_at(start + n * step),
             queue_id=f"Q{n}",
-            kept=record.text if with_text else None,
+            text=entry.text if with_text else None,
         )
-        for n, record in zip(range(count), cycle(records))
+        for n, entry in zip(range(count), cycle(entries))
     )
     while batch := list(islice(numbered, BATCH)):
         yield batch
 
 
-def searching(records):
+def searching(entries):
     with open_folder() as folder:
         databases = Databases(StateFolder(folder))
-        with databases.site() as database:
-            database.query("PRAGMA synchronous = OFF")
+        with databases.local(is_durable=False) as database:
             # Pruning would drop the older texts anyway.
-            for number, batch in enumerate(batches(records, 1_000_000)):
+            for number, batch in enumerate(batches(entries, 1_000_000)):
                 with database.transaction():
-                    history.add_records(
-                        database, batch if number >= 400 else [r._replace(kept=None) for r in batch]
+                    history.add_entries(
+                        database, batch if number >= 400 else [r._replace(text=None) for r in batch]
                     )
-            history.prune(database, History())
+            retention.prune(database, History())
             counts = [
-                database.query(f"SELECT count(*) FROM {t}")[0][0] for t in ("history", "extracts")
+                database.value(text(f"SELECT count(*) FROM {t}")) for t in ("history", "extracts")
             ]
             pages = [
-                database.query(f"PRAGMA {name}")[0][0]
+                database.value(text(f"PRAGMA {name}"))
                 for name in ("page_count", "freelist_count", "page_size")
             ]
         megabytes = (pages[0] - pages[1]) * pages[2] / 1e6
@@ -83,23 +83,25 @@ def searching(records):
         print_table(["`postsift history`", "Seconds"], map(row, SEARCHES))
 
 
-def loading(records):
+def loading(entries):
     def row(name, with_text):
         count = 100_000
         with Databases(StateFolder(folder), postgres.new_database()).site() as database:
             before, started = cpu_seconds(postgres.process.pid), time.perf_counter()
-            for batch in batches(records, count, with_text=with_text):
-                history.copy_records(database, batch)
+            for batch in batches(entries, count, with_text=with_text):
+                history.copy_entries(database, batch)
             seconds = time.perf_counter() - started
             used = cpu_seconds(postgres.process.pid) - before
-            size = database.query(
-                "SELECT pg_total_relation_size('history') + pg_total_relation_size('extracts')"
+            sizes = (
+                f"SELECT pg_total_relation_size('{t}')"
+                for t in ("history", "recipients", "extracts")
             )
+            size = sum(database.value(text(query)) for query in sizes)
         return [
             name,
             f"{count / seconds:,.0f}",
             f"{1e6 * used / count:.0f}",
-            f"{size[0][0] / count:,.0f}",
+            f"{size / count:,.0f}",
         ]
 
     with open_folder() as folder, Postgres(folder) as postgres:
@@ -110,9 +112,9 @@ def loading(records):
 @click.command()
 @CORPORA
 def main(corpora):
-    records = real_records(corpora)
-    searching(records)
-    loading(records)
+    entries = real_entries(corpora)
+    searching(entries)
+    loading(entries)
 
 
 if __name__ == "__main__":

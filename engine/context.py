@@ -7,6 +7,7 @@ from postsift.engine.clock import UNLIMITED, Clock
 from postsift.engine.content.extract import Extract, extract
 from postsift.engine.content.features import Features, features
 from postsift.engine.content.model import ContentScore, Model
+from postsift.engine.counters import Counters
 from postsift.engine.feedback.feedback import Feedback
 from postsift.engine.mail.addresses import canonical_address
 from postsift.engine.mail.limits import LimitError
@@ -76,6 +77,7 @@ class Context:
         model: Model,
         feedback: Feedback,
         clock: Clock = UNLIMITED,
+        counters: Counters | None = None,
         recollection: Recollection | None = None,
     ) -> None:
         self.envelope = envelope
@@ -84,6 +86,8 @@ class Context:
         self.model = model
         self.feedback = feedback
         self.clock = clock
+        # A trial gets counters of its own, and so changes none of the site's.
+        self.counters = counters or Counters()
         self.recollection = recollection
         # Stored mail may have no known recipient. One without an address then stands in.
         self.recipients = [

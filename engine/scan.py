@@ -2,7 +2,6 @@
 
 import logging
 from contextlib import suppress
-from typing import get_args
 
 from postsift.engine.checks import CHECKS
 from postsift.engine.checks.authentication import AuthenticationSettings
@@ -10,28 +9,16 @@ from postsift.engine.checks.check import Check, Phase
 from postsift.engine.clock import UNLIMITED, Clock
 from postsift.engine.content.model import Model
 from postsift.engine.context import Context
+from postsift.engine.counters import Counters
 from postsift.engine.feedback.feedback import NO_FEEDBACK, Feedback
 from postsift.engine.mail.headers import Raw
 from postsift.engine.mail.message import read_head
 from postsift.engine.origin.results import format_header
 from postsift.engine.policy.decide import decide
-from postsift.engine.reasons import register
+from postsift.engine.policy.outcomes import CHECK_FAILED, failure, observed, unscanned
 from postsift.engine.settings.policy import Policy
-from postsift.engine.verdict import Action, Envelope, RecipientVerdict, Reply, Verdict
+from postsift.engine.verdict import Envelope, Verdict
 
-SCAN_FAILED = register(
-    "SCAN_FAILED", "The scan failed or passed its deadline, and `on_error` applies.", "verdict"
-)
-CHECK_FAILED = register(
-    "CHECK_FAILED", "One check failed, and the others judged it. It is at worst tagged.", "verdict"
-)
-_WOULD = {
-    action: register(
-        f"WOULD_{action.upper()}", f"postsift only observes; it would {action}.", "verdict"
-    )
-    for action in get_args(Action)
-}
-_FAILED_REPLY = Reply("451", "4.3.0", "The spam filter could not scan the message; try again later")
 _STEPS = {phase: [(c, c.steps[phase]) for c in CHECKS if phase in c.steps] for phase in Phase}
 _NO_HEAD = read_head(b"")
 log = logging.getLogger(__name__)
@@ -44,6 +31,7 @@ def scan(
     model: Model,
     feedback: Feedback = NO_FEEDBACK,
     clock: Clock = UNLIMITED,
+    counters: Counters | None = None,
     *,
     reads_all: bool = False,
 ) -> Verdict:
@@ -52,7 +40,7 @@ def scan(
     With `reads_all`, mail that the lists decide is read too, so that it can be learnt later.
     """
     try:
-        context = Context(envelope, read_head(raw), policy, model, feedback, clock)
+        context = Context(envelope, read_head(raw), policy, model, feedback, clock, counters)
         return judge(context, reads_all)
     except TimeoutError:
         return failure(f"the scan took over {policy.actions.deadline:g} s", envelope, policy)
@@ -74,15 +62,17 @@ def judge(context: Context, reads_all: bool = False) -> Verdict:
             context.extract  # noqa: B018
     verdict = decide(context)
     if verdict.action == "accept" and (missing := [c.name for c in failed if c.is_essential]):
-        verdict = _unscanned(f"the check {missing[0]} failed", context.envelope, context.policy)
-    return _observed(_with_findings(verdict, context), context.policy)
+        verdict = unscanned(f"the check {missing[0]} failed", context.envelope, context.policy)
+    return observed(_with_findings(verdict, context), context.policy)
 
 
-def screen(envelope: Envelope, policy: Policy, model: Model, feedback: Feedback) -> Verdict | None:
+def screen(
+    envelope: Envelope, policy: Policy, model: Model, feedback: Feedback, counters: Counters
+) -> Verdict | None:
     """The verdict for an envelope with one recipient, if that is to be refused at RCPT."""
     if not refuses_at_rcpt(policy):
         return None
-    context = Context(envelope, _NO_HEAD, policy, model, feedback)
+    context = Context(envelope, _NO_HEAD, policy, model, feedback, counters=counters)
     _run(Phase.RCPT, context)
     return decide(context) if context.recipients[0].refusal else None
 
@@ -91,10 +81,6 @@ def refuses_at_rcpt(policy: Policy) -> bool:
     """Whether the MTA must wait for an answer to each recipient."""
     wanted = (not step.is_wanted or step.is_wanted(policy) for _, step in _STEPS[Phase.RCPT])
     return not policy.actions.observe and any(wanted)
-
-
-def failure(cause: str, envelope: Envelope, policy: Policy) -> Verdict:
-    return _observed(_unscanned(cause, envelope, policy), policy)
 
 
 def _run(phase: Phase, context: Context) -> list[Check]:
@@ -123,29 +109,9 @@ def _with_findings(verdict: Verdict, context: Context) -> Verdict:
     return verdict._replace(
         marks_message=context.marks_message,
         authentication=format_header(own_id, own) if own else "",
-        faults=tuple(context.faults),
+        faults=(*context.faults, *(message.faults if message else ())),
         sender=context.sender,
         head=context.head,
         message=message,
         extract=extract,
-    )
-
-
-def _unscanned(cause: str, envelope: Envelope, policy: Policy) -> Verdict:
-    action = policy.actions.on_error
-    reply = _FAILED_REPLY if action == "tempfail" else None
-    outcome = RecipientVerdict("", action, 0.0, "error", (SCAN_FAILED.because(cause),), 5.0, reply)
-    return Verdict(*outcome[1:], tuple(outcome._replace(address=a) for a in envelope.recipients))
-
-
-def _observed(verdict: Verdict, policy: Policy) -> Verdict:
-    if not (policy.actions.observe and verdict.marks_message):
-        return verdict
-    reason = _WOULD[verdict.action].because(f"only observing; would {verdict.action}")
-    return verdict._replace(
-        action="accept",
-        reasons=(*verdict.reasons, reason),
-        reply=None,
-        recipients=tuple(r._replace(action="accept", reply=None) for r in verdict.recipients),
-        marks_message=False,
     )

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from postsift.engine.mail.headers import Field, find_header_block, split_fields
 
+# A message under this id, and from no client, is kept out of the history.
+TRIAL_QUEUE_ID = "DOCTOR"
 _VERSION = 6
 # Add and change headers, and quarantine: the changes that this client can carry out.
 _ACTIONS = 0x01 | 0x10 | 0x20

@@ -1,7 +1,12 @@
 """Makes libmilter serve a socket that the supervisor owns.
 
 libmilter insists on opening its own socket, and deletes it when it stops. So it is given a
-throwaway one, and the shared socket is put on that descriptor.
+throwaway one, and the shared socket is put on that descriptor with dup2. To stop accepting, the
+throwaway is put back.
+
+libmilter does not say which descriptor it got. It is found as the one listening socket that is new
+after `opensocket`, and the worker refuses to start if there is not exactly one: dup2 onto a wrong
+descriptor would close a file that is in use.
 """
 
 import itertools
@@ -67,11 +72,12 @@ def _open_throwaway(shared: socket.socket) -> tuple[int, socket.socket, list[soc
     tcp = "inet6:0@::1" if shared.family == socket.AF_INET6 else "inet:0@127.0.0.1"
     # Beside the real socket, where the daemon is sure to be allowed to write.
     with chdir(Path(shared.getsockname()).parent if is_unix else "/"):
-        # A new descriptor always gets the lowest free number.
-        descriptor = os.dup(shared.fileno())
-        os.close(descriptor)
+        before = _listening_descriptors()
         milter.setconn(f"unix:{name}" if is_unix else tcp)
         milter.opensocket(True)
+        if len(opened := _listening_descriptors() - before) != 1:
+            raise RuntimeError(f"libmilter opened {len(opened)} listening sockets, and not one")
+        (descriptor,) = opened
         throwaway = socket.socket(fileno=os.dup(descriptor))
         throwaway.setblocking(False)
         wakers = [socket.socket(shared.family) for _ in range(_WAKERS)]
@@ -80,3 +86,17 @@ def _open_throwaway(shared: socket.socket) -> tuple[int, socket.socket, list[soc
         if is_unix:
             os.unlink(name)
     return descriptor, throwaway, wakers
+
+
+def _listening_descriptors() -> set[int]:
+    """Looks without making copies, since closing one would drop SQLite's locks on a file."""
+    found = set()
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        with suppress(OSError):  # it is no socket, or has been closed since
+            borrowed = socket.socket(fileno=descriptor)
+            try:
+                if borrowed.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
+                    found.add(descriptor)
+            finally:
+                borrowed.detach()
+    return found

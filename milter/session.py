@@ -10,7 +10,8 @@ import milter
 from postsift.engine.mail.addresses import canonical_address
 from postsift.engine.mail.buffer import MessageBuffer
 from postsift.engine.mail.headers import Raw
-from postsift.engine.scan import failure, refuses_at_rcpt
+from postsift.engine.policy.outcomes import failure
+from postsift.engine.scan import refuses_at_rcpt
 from postsift.engine.settings.policy import Policy
 from postsift.engine.verdict import Envelope, Verdict
 from postsift.milter import marks

@@ -44,7 +44,7 @@ libraries_of() {
 }
 
 require_build_tools() {
-  has_apt && install_packages gcc libc6-dev libmilter-dev python3 python3-dev python3-venv
+  has_apt && install_packages gcc libc6-dev libarchive-dev libmilter-dev python3 python3-dev python3-venv
   local missing=()
   "${PYTHON:=python3}" -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' \
     2>/dev/null || missing+=("Python 3.11 or newer with venv (set PYTHON to choose one)")

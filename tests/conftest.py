@@ -4,27 +4,33 @@ import pytest
 from hypothesis import settings
 
 from postsift.engine.content.model_files import STARTER, load_model
-from postsift.engine.feedback.feedback import NO_FEEDBACK
+from postsift.engine.feedback.feedback import NO_FEEDBACK, Feedback
+from postsift.engine.feedback.lesson import correction_of, read_lesson
 from postsift.engine.policy.load import parse_policy
 from postsift.engine.scan import scan
 from postsift.engine.state import StateFolder
 from postsift.engine.store.databases import Databases
 from postsift.engine.verdict import Envelope
 from tests.rigs.common import NO_DNS, open_folder, postsift
+from tests.rigs.daemon import Daemon
 from tests.rigs.mail import write_mbox
 from tests.rigs.servers import Postgres
+from tests.rigs.stand_in import install_stand_in
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _no_site_settings(tmp_path_factory):
-    """Keeps the tests away from any postsift that is installed on this machine."""
+def usual_site(tmp_path_factory):
+    """The site that commands use, in place of any that is installed on this machine."""
     folder = tmp_path_factory.mktemp("site")
+    install_stand_in(folder)
+    Daemon.usual_models = folder / "models"
     (folder / "policy.toml").write_text(NO_DNS)
     os.environ.update(POSTSIFT_DATABASE="", POSTSIFT_SPAMD="", POSTSIFT_METRICS="")
     os.environ.update(POSTSIFT_STATE=str(folder), POSTSIFT_POLICY=str(folder / "policy.toml"))
+    return folder
 
 
 @pytest.fixture
@@ -39,13 +45,16 @@ def starter():
 
 
 @pytest.fixture(scope="session")
-def judge(starter, tmp_path_factory):
+def stand_in(usual_site):
+    return StateFolder(usual_site).load_model()
+
+
+@pytest.fixture(scope="session")
+def judge(stand_in, tmp_path_factory):
     path = tmp_path_factory.mktemp("judge") / "policy.toml"
 
-    def judge(raw, policy="", feedback=NO_FEEDBACK, **envelope):
-        return scan(
-            Envelope(**envelope), raw, parse_policy(policy + NO_DNS, path), starter, feedback
-        )
+    def judge(raw, policy="", feedback=NO_FEEDBACK, model=stand_in, **envelope):
+        return scan(Envelope(**envelope), raw, parse_policy(policy + NO_DNS, path), model, feedback)
 
     return judge
 
@@ -76,3 +85,15 @@ def databases(request, tmp_path):
     is_shared = request.param == "postgres"
     url = request.getfixturevalue("postgres").new_database() if is_shared else None
     return Databases(StateFolder(tmp_path), url)
+
+
+@pytest.fixture(scope="session")
+def taught(stand_in):
+    def taught(*lessons):
+        """Each lesson is a message, its label and who says so."""
+        return Feedback().with_corrections(
+            correction_of(read_lesson(raw, ""), user, is_spam, number, stand_in)
+            for number, (raw, is_spam, user) in enumerate(lessons)
+        )
+
+    return taught

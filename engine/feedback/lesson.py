@@ -1,6 +1,7 @@
 """A message as far as a correction needs it, and the sketch by which its like is found."""
 
 import hashlib
+import re
 
 import msgspec
 import numpy as np
@@ -18,11 +19,17 @@ from postsift.engine.mail.headers import Raw
 from postsift.engine.mail.links import links_in_text
 from postsift.engine.mail.message import Message, read_message
 
+# Raised whenever the same message would get another extract, and the same extract another sketch.
+EXTRACT_VERSION = 2
+SKETCH_VERSION = 1
 SAMPLED = 64
 _WORDS_KEPT = 200
 _REACH_KEPT = 100
 # Above this many words a character, the text is in a script that is split into letters.
 _UNSPACED = 0.4
+_SAME_WORDS = 0.7
+# The link targets follow the last field without a line end.
+_ID_AND_DATE = re.compile(r"^(?:message-id: [^>\n]*|date: [^\n]{0,25})", re.MULTILINE)
 
 
 class Lesson(msgspec.Struct, frozen=True):
@@ -30,6 +37,8 @@ class Lesson(msgspec.Struct, frozen=True):
     author: str
     # Where it can lead a reader: its link and Reply-To domains, and the endings of its files.
     reach: tuple[str, ...]
+    # The EXTRACT_VERSION that the message was read with. Release 0.1.0 stored none.
+    version: int = 1
 
     @property
     def digest(self) -> str:
@@ -37,6 +46,16 @@ class Lesson(msgspec.Struct, frozen=True):
         extract = self.extract
         parts = (extract.subject, extract.text.replace("\0", " "), extract.headers, *self.reach)
         return hashlib.sha256(" ".join(parts).encode(errors="replace")).hexdigest()[:32]
+
+    def heading(self, version: int) -> str:
+        """A key from the few fields that all releases read alike, for a lesson of that version."""
+        parts = self.author, self.extract.subject, *_ID_AND_DATE.findall(self.extract.headers)
+        digest = hashlib.sha256(" ".join(parts).encode(errors="replace"))
+        return f"{version}:{digest.hexdigest()[:16]}"
+
+    def has_words_of(self, other: "Lesson") -> bool:
+        own, others = (set(f"{x.extract.subject} {x.extract.text}".split()) for x in (self, other))
+        return len(own & others) >= _SAME_WORDS * max(len(own), len(others))
 
 
 class Sketch(msgspec.Struct, frozen=True, array_like=True):
@@ -48,6 +67,7 @@ class Sketch(msgspec.Struct, frozen=True, array_like=True):
     reach: tuple[str, ...]
     # What the model made of it at the time.
     points: float
+    version: int = 1
 
 
 class Correction(msgspec.Struct, frozen=True):
@@ -73,7 +93,7 @@ def lesson_of(message: Message, extracted: Extract) -> Lesson:
     kept = sorted(reach)
     if len(kept) > _REACH_KEPT:  # one name for all the rest, so that padding hides none
         kept[_REACH_KEPT:] = [hashlib.sha256(" ".join(kept).encode()).hexdigest()]
-    return Lesson(extracted, canonical_address(message.head.author), tuple(kept))
+    return Lesson(extracted, canonical_address(message.head.author), tuple(kept), EXTRACT_VERSION)
 
 
 def read_lesson(raw: Raw, subject_tag: str) -> Lesson:
@@ -84,15 +104,18 @@ def read_lesson(raw: Raw, subject_tag: str) -> Lesson:
 def correction_of(
     lesson: Lesson, user: str, is_spam: bool | None, time: float, model: Model, voter: str = ""
 ) -> Correction:
+    if is_spam is None:
+        return Correction(lesson.digest, user, None, time)
+    sketch = sketch_of(lesson, model.score(features(lesson.extract)).points)
+    return Correction(lesson.digest, user, is_spam, time, sketch, voter)
+
+
+def sketch_of(lesson: Lesson, points: float) -> Sketch:
     found = features(lesson.extract)
     hashes = phrases(lesson.extract, found)
     words = found.block(WORDS)[:_WORDS_KEPT].astype("<u4").tobytes()
     sample = hashes[:SAMPLED].astype("<u4").tobytes()
-    sketch = Sketch(
-        sample, len(hashes), words, lesson.author, lesson.reach, model.score(found).points
-    )
-    kept = None if is_spam is None else sketch
-    return Correction(lesson.digest, user, is_spam, time, kept, voter)
+    return Sketch(sample, len(hashes), words, lesson.author, lesson.reach, points, SKETCH_VERSION)
 
 
 def is_unspaced(extract: Extract, found: Features) -> bool:

@@ -35,6 +35,11 @@ class MessageBuffer:
             return self._start
         return mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
 
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether `message` gave only the start, because the disk took no more."""
+        return bool(self._start) and self._file is None
+
     def close(self) -> None:
         if self._file:
             self._file.close()

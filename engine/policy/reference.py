@@ -1,11 +1,14 @@
-"""Writes the generated pages: `python -m postsift.engine.policy.reference docs`."""
+"""Writes the generated pages: `python -m postsift.engine.policy.reference docs`.
+
+Without a folder it prints the policy reference.
+"""
 
 import json
 import sys
 from pathlib import Path
 
-import postsift.engine.scan  # noqa: F401  (registers every code)
 from postsift.engine.checks.rules import Rule
+from postsift.engine.policy import decide, outcomes  # noqa: F401  (they register codes too)
 from postsift.engine.reasons import CODES, Code
 from postsift.engine.settings.fields import OFF, POINTS, SECTIONS, Setting, settings_of
 from postsift.engine.settings.sections import RecipientSettings
@@ -77,5 +80,6 @@ def _worth(code: Code) -> str:
 
 
 if __name__ == "__main__":
-    for file, text in pages().items():
+    for file, text in pages().items() if sys.argv[1:] else ():
         Path(sys.argv[1], file).write_text(text)
+    print("" if sys.argv[1:] else _policy_page(), end="")

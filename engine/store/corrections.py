@@ -1,134 +1,180 @@
-"""Databases corrections and contacts, each under a change number by which readers catch up."""
+"""Stores corrections and contacts, each under a change number by which readers catch up."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import msgspec
+from sqlalchemy import Row, delete, func, select
 
 from postsift.engine.content.model import Model
 from postsift.engine.feedback.feedback import Feedback
-from postsift.engine.feedback.lesson import Correction, Lesson, Sketch, correction_of
-from postsift.engine.store.database import Database, Row
-from postsift.engine.store.schema import next_change
+from postsift.engine.feedback.lesson import (
+    EXTRACT_VERSION,
+    SKETCH_VERSION,
+    Correction,
+    Lesson,
+    Sketch,
+    correction_of,
+    sketch_of,
+)
+from postsift.engine.store.database import Database, Values
+from postsift.engine.store.schema import changes_since, next_change
+from postsift.engine.store.tables import contacts, corrections
 
 CONTACT_DAYS = 180
-_CORRECTION = "digest, person, is_spam, time, sketch"
+_IS_IN_FORCE = corrections.c.is_spam.is_not(None)
+_WITHOUT_LESSONS = select(*(column for column in corrections.c if column.name != "lesson"))
+_encode = msgspec.msgpack.Encoder().encode
 _sketch = msgspec.msgpack.Decoder(Sketch).decode
-
-Cursor = tuple[str, int]
+_lesson = msgspec.msgpack.Decoder(Lesson).decode
 
 
 def learn(
-    database: Database, lessons: Iterable[Lesson], user: str, is_spam: bool | None, model: Model
+    database: Database,
+    lessons: Iterable[Lesson],
+    user: str,
+    is_spam: bool | None,
+    model: Model,
+    voter: str = "",
 ) -> int:
-    """None forgets. Returns how many messages changed their label; all is stored, or nothing."""
-    made = [(correction_of(each, user, is_spam, time.time(), model), each) for each in lessons]
-    label = None if is_spam is None else int(is_spam)
-    rows = []
+    """Labels messages, or with None forgets them. Returns how many changed their label.
+
+    All is stored, or nothing.
+    """
+    distinct = {lesson.digest: lesson for lesson in lessons}.values()
+    made = [
+        (correction_of(each, user, is_spam, time.time(), model, voter), each) for each in distinct
+    ]
+    rows, changed = [], 0
     with database.transaction():
         change = next_change(database)
-        for correction, lesson in {pair[0].digest: pair for pair in made}.values():
-            key = correction.digest, correction.user
-            before = database.query(
-                "SELECT is_spam, time FROM corrections WHERE digest = ? AND person = ?", *key
-            )
-            old_label, old_time = before[0] if before else (None, 0.0)
-            if old_label != label:
-                blobs = [
-                    None if label is None else msgspec.msgpack.encode(x)
-                    for x in (correction.sketch, lesson)
-                ]
-                # Later than what it replaces, whatever this host's clock says.
-                rows.append((*key, label, max(correction.time, old_time + 0.001), *blobs))
-        _put_corrections(database, rows, change)
-    return len(rows)
+        for correction, lesson in made:
+            earlier = [row for row in _of_message(database, lesson) if row.person == user]
+            if {row.is_spam for row in earlier} - {None} == {is_spam} - {None}:
+                continue
+            changed += 1
+            # Later than what it replaces, whatever this host's clock says.
+            when = max([correction.time, *(row.time + 0.001 for row in earlier)])
+            others = {row.digest for row in earlier} - {correction.digest}
+            rows += [_values(Correction(digest, user, None, when), None) for digest in others]
+            rows.append(_values(msgspec.structs.replace(correction, time=when), lesson))
+        put_corrections(database, rows, change)
+    return changed
 
 
-def add_contacts(database: Database, contacts: list[Row]) -> None:
-    """Within a transaction. Each is a hash and a time."""
-    if contacts:
-        change = next_change(database)
-        database.for_each(
-            "INSERT INTO contacts VALUES (?, ?, ?) ON CONFLICT (hash) DO UPDATE SET "
-            "time = excluded.time, change = excluded.change "
-            "WHERE excluded.time > contacts.time",
-            [(*contact, change) for contact in contacts],
-        )
+def put_corrections(database: Database, rows: Sequence[Values], change: int) -> None:
+    """The later version of each stays, so putting one twice is harmless."""
+    _put_if_later(database, corrections, rows, change)
 
 
-def prune_contacts(database: Database) -> None:
-    database.query("DELETE FROM contacts WHERE time < ?", time.time() - CONTACT_DAYS * 86400)
+def put_contacts(database: Database, rows: Sequence[Values], change: int) -> None:
+    _put_if_later(database, contacts, rows, change)
+
+
+def prune_contacts(database: Database, now: float) -> None:
+    database.execute(delete(contacts).where(contacts.c.time < now - CONTACT_DAYS * 86400))
+
+
+def current_contacts(database: Database, since: int = 0) -> set[int]:
+    is_recent = contacts.c.time >= time.time() - CONTACT_DAYS * 86400
+    query = select(contacts.c.hash).where(contacts.c.change > since, is_recent)
+    return {row.hash for row in database.rows(query)}
 
 
 def caught_up(feedback: Feedback, database: Database) -> Feedback:
-    cursor, since = _changes(database, feedback.cursor)
+    cursor, since = changes_since(database, feedback.cursor)
     if cursor == feedback.cursor:
         return feedback
     feedback = feedback if since else Feedback()
-    if rows := database.query(f"SELECT {_CORRECTION} FROM corrections WHERE change > ?", since):
-        feedback = feedback.with_corrections(map(_correction, rows))
-    feedback.contacts.update(
-        h for (h,) in database.query("SELECT hash FROM contacts WHERE change > ?", since)
-    )
+    if rows := database.rows(_WITHOUT_LESSONS.where(corrections.c.change > since)):
+        found = _with_current_sketches(database, list(map(_correction, rows)), since)
+        feedback = feedback.with_corrections(found)
+    feedback.contacts.update(current_contacts(database, since))
     return replace(feedback, cursor=cursor)
-
-
-def copy_changes(source: Database, target: Database, cursor: Cursor) -> Cursor:
-    """The later version of a correction or contact stays, so copying twice is harmless."""
-    now, since = _changes(source, cursor)
-    if now != cursor:
-        rows = source.query(
-            f"SELECT {_CORRECTION}, lesson FROM corrections WHERE change > ?", since
-        )
-        contacts = source.query("SELECT hash, time FROM contacts WHERE change > ?", since)
-        if rows or contacts:
-            with target.transaction():
-                _put_corrections(target, rows, next_change(target))
-                add_contacts(target, contacts)
-    return now
 
 
 def lessons(database: Database) -> Iterator[tuple[Correction, Lesson]]:
     """The corrections in force, the oldest first."""
-    statement = (
-        f"SELECT {_CORRECTION}, lesson FROM corrections WHERE is_spam IS NOT NULL ORDER BY time"
-    )
-    for row in database.query(statement):
-        yield _correction(row), msgspec.msgpack.decode(row[5], type=Lesson)
+    query = select(corrections).where(_IS_IN_FORCE).order_by(corrections.c.time)
+    for row in database.rows(query):
+        lesson = _lesson(row.lesson)
+        yield _renewed(_correction(row), lesson), lesson
 
 
 def users_of(database: Database, messages: Iterable[Lesson]) -> list[str]:
-    statement = "SELECT person FROM corrections WHERE digest = ? AND is_spam IS NOT NULL"
-    return sorted({user for each in messages for (user,) in database.query(statement, each.digest)})
+    rows = (row for each in messages for row in _of_message(database, each))
+    return sorted({row.person for row in rows if row.is_spam is not None})
 
 
 def last_change_time(database: Database) -> float:
     """Forgetting counts too."""
-    return float(database.query("SELECT max(time) FROM corrections")[0][0] or 0)
+    return float(database.value(select(func.max(corrections.c.time))) or 0)
 
 
-def _changes(database: Database, cursor: Cursor) -> tuple[Cursor, int]:
-    """Where the database stands, and the change to go on from: 0 if it was replaced or restored."""
-    found: dict[str, str] = dict(
-        database.query("SELECT name, value FROM settings WHERE name IN ('identity', 'change')")
-    )
-    identity, change = found["identity"], int(found["change"])
-    return (identity, change), cursor[1] if identity == cursor[0] and cursor[1] <= change else 0
+def _of_message(database: Database, lesson: Lesson) -> list[Row[Any]]:
+    """Everyone's rows for a message, also where another release read it differently."""
+    others = [lesson.heading(v) for v in range(1, EXTRACT_VERSION + 1) if v != lesson.version]
+    same = (corrections.c.digest == lesson.digest) | corrections.c.heading.in_(others)
+    return [
+        row
+        for row in database.rows(select(corrections).where(same))
+        if row.digest == lesson.digest or lesson.has_words_of(_lesson(row.lesson))
+    ]
 
 
-def _put_corrections(database: Database, rows: list[Row], change: int) -> None:
+def _with_current_sketches(
+    database: Database, found: list[Correction], since: int
+) -> list[Correction]:
+    if not any(map(_is_outdated, found)):
+        return found
+    query = select(corrections.c.digest, corrections.c.lesson)
+    rows = database.rows(query.where(_IS_IN_FORCE, corrections.c.change > since))
+    kept = {row.digest: row.lesson for row in rows}
+    return [_renewed(c, _lesson(kept[c.digest])) if c.digest in kept else c for c in found]
+
+
+def _is_outdated(correction: Correction) -> bool:
+    return correction.sketch is not None and correction.sketch.version != SKETCH_VERSION
+
+
+def _renewed(correction: Correction, lesson: Lesson) -> Correction:
+    if not (correction.sketch and _is_outdated(correction)):
+        return correction
+    return msgspec.structs.replace(correction, sketch=sketch_of(lesson, correction.sketch.points))
+
+
+def _put_if_later(database: Database, table: Any, rows: Sequence[Values], change: int) -> None:
+    insert = database.insert(table)
+    later = {c.name: insert.excluded[c.name] for c in table.c if not c.primary_key}
     database.for_each(
-        f"INSERT INTO corrections ({_CORRECTION}, lesson, change) VALUES (?, ?, ?, ?, ?, ?, ?) "
-        "ON CONFLICT (digest, person) DO UPDATE SET is_spam = excluded.is_spam, "
-        "time = excluded.time, sketch = excluded.sketch, lesson = excluded.lesson, "
-        "change = excluded.change WHERE excluded.time > corrections.time",
-        [(*row, change) for row in rows],
+        insert.on_conflict_do_update(
+            index_elements=list(table.primary_key),
+            set_=later,
+            where=insert.excluded.time > table.c.time,
+        ),
+        [{**row, "change": change} for row in rows],
     )
 
 
-def _correction(row: Row) -> Correction:
-    digest, user, label, when, sketch = row[:5]
-    if label is None:
-        return Correction(digest, user, None, when)
-    return Correction(digest, user, bool(label), when, _sketch(sketch))
+def _values(correction: Correction, lesson: Lesson | None) -> Values:
+    """Of a forgotten correction, nothing of the message stays."""
+    kept = lesson if correction.sketch else None
+    return {
+        "digest": correction.digest,
+        "person": correction.user,
+        "voter": correction.voter,
+        "is_spam": None if correction.is_spam is None else int(correction.is_spam),
+        "time": correction.time,
+        "sketch": kept and _encode(correction.sketch),
+        "lesson": kept and _encode(kept),
+        "heading": kept and kept.heading(kept.version),
+    }
+
+
+def _correction(row: Row[Any]) -> Correction:
+    if row.is_spam is None:
+        return Correction(row.digest, row.person, None, row.time)
+    sketch = _sketch(row.sketch)
+    return Correction(row.digest, row.person, bool(row.is_spam), row.time, sketch, row.voter)

@@ -1,53 +1,56 @@
-"""Carries history from a host's local copy to the shared database, and all else back."""
+"""Carries history from a host's local copy to the shared database, and all else both ways."""
 
+import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import islice
 
-from postsift.engine.settings.sections import History
-from postsift.engine.store import history
-from postsift.engine.store.corrections import Cursor, copy_changes
-from postsift.engine.store.database import Database, StoreError
-from postsift.engine.store.databases import Databases
-from postsift.engine.store.keeper import PRUNE_EVERY, Retrying, prune_all
+from sqlalchemy import select
+
+from postsift.engine.errors import StoreError
+from postsift.engine.store import history, tables
+from postsift.engine.store.corrections import put_contacts, put_corrections
+from postsift.engine.store.counters import put_counts
+from postsift.engine.store.database import Database, Values
+from postsift.engine.store.entries import Search
 from postsift.engine.store.models import Models
+from postsift.engine.store.schema import START, Cursor, changes_since, next_change
+
+Put = Callable[[Database, Sequence[Values], int], None]
 
 # A backlog goes in portions, so that corrections do not wait behind it.
 _PAGES_A_ROUND = 5
 _REFUSED_MODEL_SECONDS = 30.0
+_BOTH_WAYS = {
+    tables.corrections: put_corrections,
+    tables.contacts: put_contacts,
+    tables.counters: put_counts,
+}
+log = logging.getLogger(__name__)
 
 
 class Courier:
-    def __init__(self, databases: Databases, limits: Callable[[], History]) -> None:
-        self._databases = databases
-        self._limits = limits
-        self._shared = Retrying("the shared database", databases.site)
-        self._pulled: Cursor = ("", 0)
-        self._pushed: Cursor = ("", 0)
-        self._pruned = 0.0
+    def __init__(self, count_dropped: Callable[[int], None]) -> None:
+        self._count_dropped = count_dropped
+        self._pulled = self._pushed = START
         self._refused: tuple[list[str], float] = ([], 0.0)
 
-    def make_round(self) -> None:
-        self._shared.run(self._exchange)
-
-    def _exchange(self, shared: Database) -> None:
+    def exchange(self, local: Database, shared: Database) -> None:
         try:
-            with self._databases.local() as local:
-                self._pulled = copy_changes(shared, local, self._pulled)
-                self._pushed = copy_changes(local, shared, self._pushed)
-                for records in islice(history.pages(local, history.Search()), _PAGES_A_ROUND):
-                    history.copy_records(shared, records)
-                    history.remove_records(local, records)
+            self._pulled = copy_changes(shared, local, self._pulled)
+            self._pushed = copy_changes(local, shared, self._pushed)
+            for entries in islice(history.pages(local, Search()), _PAGES_A_ROUND):
+                if refused := history.copy_entries(shared, entries):
+                    log.warning("%s would not take %d verdicts", shared.name, refused)
+                    self._count_dropped(refused)
+                history.remove_entries(local, entries)
         except StoreError:
             # It may come back restored from a backup, with its change numbers wound back.
-            self._pulled = self._pushed = ("", 0)
+            self._pulled = self._pushed = START
             raise
-        if time.monotonic() > self._pruned + PRUNE_EVERY:
-            self._pruned = time.monotonic()
-            prune_all(shared, self._limits())
-        self._follow(Models(self._databases.state, shared))
 
-    def _follow(self, models: Models) -> None:
+    def follow(self, models: Models) -> None:
         names = models.in_order_of_use()
         if names != self._refused[0] or time.monotonic() > self._refused[1]:
             # Not fetched again in every round if it turns out to be damaged.
@@ -56,12 +59,23 @@ class Courier:
             self._refused = [], 0.0
 
 
+def copy_changes(source: Database, target: Database, cursor: Cursor) -> Cursor:
+    now, since = changes_since(source, cursor)
+    for table, put in _BOTH_WAYS.items() if now != cursor else ():
+        rows = [row._asdict() for row in source.rows(select(table).where(table.c.change > since))]
+        if rows and (refused := target.write_what_fits(rows, partial(_put, put, target))):
+            log.warning("%s would not take %d %s", target.name, refused, table.name)
+    return now
+
+
 def move_to_shared(own: Database, shared: Database, models: Models) -> int:
     """Copies everything, and can be run again. Returns the number of verdicts."""
-    copy_changes(own, shared, ("", 0))
+    copy_changes(own, shared, START)
     models.publish_all()
-    verdicts = 0
-    for records in history.pages(own, history.Search()):
-        history.copy_records(shared, records)
-        verdicts += len(records)
-    return verdicts
+    return sum(
+        len(page) - history.copy_entries(shared, page) for page in history.pages(own, Search())
+    )
+
+
+def _put(put: Put, target: Database, rows: Sequence[Values]) -> None:
+    put(target, rows, next_change(target))

@@ -1,31 +1,24 @@
-"""One connection to SQLite or PostgreSQL. All that differs between the two is here."""
+"""One connection to a database. What differs is in sqlite.py and postgres.py."""
 
-import os
-import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any, Self
-from urllib.parse import quote
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any, Self, TypeVar
 
-from postsift.engine.errors import PostsiftError
+from sqlalchemy import ColumnElement, Engine, Executable, Row, Table
+from sqlalchemy.exc import DataError, IntegrityError, SQLAlchemyError
 
-Row = tuple[Any, ...]
+from postsift.engine.errors import StoreError, UnstorableData
 
-_SCHEMA_LOCK, _TRAINING_LOCK = 0x706F7374, 0x73696674
-
-
-class StoreError(PostsiftError):
-    """The text never holds a password."""
+T = TypeVar("T")
+Values = Mapping[str, Any]
 
 
-class Database:
-    """Statements are written with `?`, and with the `{names}` of `dialect`."""
-
-    name: str
-    dialect: dict[str, str]
-    _connection: Any
-    _faults: tuple[type[Exception], ...]
+class Database(ABC):
+    def __init__(self, name: str, engine: Engine) -> None:
+        self.name = name
+        with self._explained():
+            self.connection = engine.connect()
 
     def __enter__(self) -> Self:
         return self
@@ -34,145 +27,93 @@ class Database:
         self.close()
 
     def close(self) -> None:
-        with suppress(*self._faults):
-            self._connection.close()
-
-    def query(self, statement: str, *values: object) -> list[Row]:
-        with self._explained():
-            cursor = self._connection.execute(self._translated(statement), values)
-            return list(cursor.fetchall()) if cursor.description else []
-
-    def for_each(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
-        with self._explained():
-            self._connection.cursor().executemany(self._translated(statement), rows)
+        with suppress(SQLAlchemyError):
+            self.connection.close()
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        self.query("{begin}")
-        try:
+    def transaction(self, writes: bool = True) -> Iterator[None]:
+        """Within another transaction it is simply part of that one."""
+        if self.connection.in_transaction():
             yield
-            self.query("COMMIT")
-        except BaseException:
-            with suppress(StoreError):
-                self.query("ROLLBACK")
-            raise
+            return
+        with self._explained(), self.connection.begin():
+            self._begin(writes)
+            yield
 
+    def rows(self, query: Executable) -> Sequence[Row[Any]]:
+        with self.transaction(writes=False):
+            return self.connection.execute(query).all()
+
+    def value(self, query: Executable) -> Any:
+        """The first column of the first row, or None."""
+        return next((row[0] for row in self.rows(query)), None)
+
+    def execute(self, statement: Executable) -> int:
+        """Returns how many rows it changed."""
+        with self.transaction():
+            return self.connection.execute(statement).rowcount
+
+    def for_each(self, statement: Executable, rows: Sequence[Values]) -> None:
+        if rows:
+            with self.transaction():
+                self.connection.execute(statement, rows)
+
+    def write_what_fits(self, items: Sequence[T], write: Callable[[Sequence[T]], object]) -> int:
+        """Leaves out the items that the database will never take, and returns their number."""
+        try:
+            with self.transaction():
+                write(items)
+        except UnstorableData:
+            if len(items) <= 1:
+                return len(items)
+            halves = items[: len(items) // 2], items[len(items) // 2 :]
+            return sum(self.write_what_fits(half, write) for half in halves)
+        return 0
+
+    @abstractmethod
+    def insert(self, table: Table) -> Any:
+        """An INSERT that can say what to do on a conflict."""
+
+    @abstractmethod
+    def contains(self, column: ColumnElement[Any], text: str) -> ColumnElement[bool]:
+        """Whether the text is part of the column, in any case of the ASCII letters."""
+
+    @abstractmethod
     def lock_schema(self) -> None:
-        """Until the transaction ends. SQLite's transactions exclude each other already."""
+        """Keeps other migrations out until the transaction ends."""
 
+    @abstractmethod
+    def training_lock(self) -> AbstractContextManager[bool]:
+        """Gives whether this host may train."""
+
+    @abstractmethod
     def is_replaced(self) -> bool:
         """Whether the connection now leads to a file that was deleted, or restored over."""
-        return False
 
-    def claim_training(self) -> bool:
-        """Until the connection closes. One machine has the lock on its state folder."""
-        return True
+    @abstractmethod
+    def settle(self, scrubs: bool = False) -> bool:
+        """Puts all into the one file; with `scrubs`, nothing deleted stays. False if it is busy."""
 
-    def _translated(self, statement: str) -> str:
-        return statement.format_map(self.dialect)
+    @abstractmethod
+    def _begin(self, writes: bool) -> None: ...
+
+    @abstractmethod
+    def _kind_of(self, error: BaseException) -> type[StoreError]: ...
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except self._faults as error:
-            cause = str(error).strip().partition("\n")[0]
-            raise StoreError(f"{self.name}: {cause}") from None
+        except (SQLAlchemyError, UnicodeError, OverflowError) as error:
+            # SQLAlchemy's own text quotes the values, which come from mail.
+            cause = getattr(error, "orig", None) or error
+            is_data = isinstance(error, DataError | IntegrityError)
+            is_data |= isinstance(cause, UnicodeError | OverflowError)
+            kind = UnstorableData if is_data else self._kind_of(cause)
+            first_line = str(cause).strip().partition("\n")[0]
+            raise kind(f"{self.name}: {first_line}") from None
 
 
-class Sqlite(Database):
-    _faults = (sqlite3.Error, OSError, UnicodeError)
-
-    def __init__(self, path: Path, patience: float, writes: bool) -> None:
-        self.name = str(path)
-        self.dialect = {
-            "begin": "BEGIN IMMEDIATE",
-            "blob": "BLOB",
-            "like": "LIKE",
-            "clustered": "WITHOUT ROWID",
-            "tables": "SELECT name FROM sqlite_master",
-        }
-        with self._explained():
-            if writes and not path.exists():
-                _create_private(path)
-            # A reader needs to make the log's files, unless it is told that nothing can change.
-            frozen = not (writes or os.access(path.parent, os.W_OK) or Path(f"{path}-shm").exists())
-            uri = f"file:{quote(str(path))}?{'immutable=1' if frozen else 'mode=rw'}"
-            self._inode = path.stat().st_ino
-            self._connection = sqlite3.connect(uri, patience, isolation_level=None, uri=True)
-        if writes and self.query("PRAGMA journal_mode") != [("wal",)]:
-            self.query("PRAGMA journal_mode = WAL")
-        self.query("PRAGMA synchronous = FULL")
-
-    def is_replaced(self) -> bool:
-        return not os.path.exists(self.name) or os.stat(self.name).st_ino != self._inode
-
-
-class Postgres(Database):
-    def __init__(self, url: str, patience: float) -> None:
-        self.name = "PostgreSQL"
-        self.dialect = {
-            "begin": "BEGIN",
-            "blob": "BYTEA",
-            "like": "ILIKE",
-            "clustered": "",
-            "tables": "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()",
-        }
-        try:
-            import psycopg
-        except ImportError:
-            raise StoreError(
-                "PostgreSQL needs the postgres extra: pip install '.[postgres]'"
-            ) from None
-        self._faults = (psycopg.Error, UnicodeError)
-        # libpq's complaints about a URL quote it, and it takes what follows a bare @ or / in the
-        # password for the host or the database, which later errors would name.
-        try:
-            given = psycopg.conninfo.conninfo_to_dict(url)
-        except self._faults:
-            given = {"host": "@"}
-        if "@" in f"{given.get('host')}{given.get('port')}{given.get('dbname')}":
-            raise StoreError(
-                "the database URL is malformed; write any of @ / ? & % in the password as "
-                "%40 %2F %3F %26 %25"
-            )
-        self.name = (
-            f"PostgreSQL database {given.get('dbname', '')} on {given.get('host', 'this host')}"
-        )
-        with self._explained():
-            self._connection = psycopg.connect(
-                url,
-                autocommit=True,
-                connect_timeout=int(min(max(patience, 2), 5)),
-                keepalives_idle=10,
-                tcp_user_timeout=30_000,
-            )
-        self.query(f"SET statement_timeout = {int(1000 * patience)}")
-
-    def lock_schema(self) -> None:
-        self.query("SELECT pg_advisory_xact_lock(?)", _SCHEMA_LOCK)
-
-    def claim_training(self) -> bool:
-        return bool(self.query("SELECT pg_try_advisory_lock(?)", _TRAINING_LOCK)[0][0])
-
-    def _translated(self, statement: str) -> str:
-        return super()._translated(statement).replace("?", "%s")
-
-
-def sqlite_path(url: str) -> Path | None:
-    if url.startswith("sqlite:///"):
-        return Path("/" + url.removeprefix("sqlite:///").lstrip("/"))
-    if not url.startswith(("postgresql://", "postgres://")):
-        raise StoreError("the database must be postgresql://... or sqlite:///ABSOLUTE/PATH")
-    return None
-
-
-def _create_private(path: Path) -> None:
-    """For the owner of its folder, even when root makes it. SQLite's other files follow suit."""
-    descriptor = os.open(path, os.O_CREAT | os.O_WRONLY | os.O_NOFOLLOW, 0o600)
-    try:
-        if os.geteuid() == 0:
-            folder = path.parent.stat()
-            os.fchown(descriptor, folder.st_uid, folder.st_gid)
-    finally:
-        os.close(descriptor)
+def like_pattern(text: str) -> str:
+    """For LIKE with `|` as its escape."""
+    return "%" + text.replace("|", "||").replace("%", "|%").replace("_", "|_") + "%"

@@ -1,7 +1,8 @@
-"""One verdict as the history keeps it."""
+"""One verdict as the history keeps it, and the terms of a search for such."""
 
 import threading
 import time
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
@@ -17,15 +18,21 @@ from postsift.engine.verdict import Action, Envelope, Sender, Stage, Verdict
 # An id is the microseconds since 2026, and ten bits that tell the threads of a host apart.
 _EPOCH = 1_767_225_600
 _IDS_A_SECOND = 1_000_000 << 10
+IDS_A_MINUTE = 60 * _IDS_A_SECOND
 _ATTACHMENTS = 20
+_ADDRESS_CHARS = 320
 
 
 class Details(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What is shown of an entry, but never searched."""
+
     reasons: tuple[Reason, ...]
     helo: str = ""
     login: str = ""
     sender: Sender | None = None
     authentication: str = ""
+    # The recipients whose own verdict differed from that of the shared copy.
+    differing: dict[str, Action] = {}
 
 
 class StoredText(msgspec.Struct, frozen=True):
@@ -54,28 +61,69 @@ class HistoryEntry(NamedTuple):
 
     @property
     def time(self) -> float:
-        return _EPOCH + self.id / _IDS_A_SECOND
+        return time_of_id(self.id)
+
+    @property
+    def actions(self) -> dict[str, Action]:
+        """Each recipient's own verdict."""
+        return {to: self.details.differing.get(to, self.action) for to in self.recipients}
+
+    @property
+    def name(self) -> str:
+        """An id that no other entry has."""
+        return f"{self.host}/@{self.id}"
+
+    def in_short(self) -> str:
+        when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(self.time))
+        name = f"{self.host}/{self.queue_id}" if self.queue_id else self.name
+        route = f"{self.sender or self.author or '<>'} -> {','.join(self.recipients[:3])}"
+        subject = self.subject[:60]
+        return f"{when}  {name}  {self.action:10} {self.score:6.1f}  {route}  {subject}"
+
+    def without_text(self) -> "HistoryEntry":
+        return self._replace(subject="", text=None, details=without_quotations(self.details))
+
+
+@dataclass(frozen=True)
+class Search:
+    # Any part of the envelope sender or From, of a recipient, and of the subject, id or text.
+    sender: str = ""
+    recipient: str = ""
+    text: str = ""
+    # Exactly this recipient, in canonical form.
+    address: str = ""
+    action: str = ""
+    queue_id: str = ""
+    host: str = ""
+    # Ids, as `first_id_at` gives them. `until` is not included.
+    since: int = 0
+    until: int = 2**63 - 1
 
 
 def first_id_at(seconds: float) -> int:
     return int((seconds - _EPOCH) * 1_000_000) << 10
 
 
-def without_quotations(reasons: tuple[Reason, ...]) -> tuple[Reason, ...]:
-    return tuple(
-        r._replace(text="") if r.code in CODES and CODES[r.code].quotes_mail else r for r in reasons
+def time_of_id(number: int) -> float:
+    return _EPOCH + number / _IDS_A_SECOND
+
+
+def without_quotations(details: Details) -> Details:
+    reasons = tuple(
+        reason._replace(text="")
+        if reason.code in CODES and CODES[reason.code].quotes_mail
+        else reason
+        for reason in details.reasons
     )
+    return msgspec.structs.replace(details, reasons=reasons)
 
 
 def entry_of(envelope: Envelope, verdict: Verdict, queue_id: str, policy: Policy) -> HistoryEntry:
-    head, message, extract = verdict.head, verdict.message, verdict.extract
-    keeps_text = policy.history.text and not envelope.login
-    kept = None
-    if keeps_text and message and extract:
-        files = [Attachment(name[-200:], kind) for name, kind in message.attachments[:_ATTACHMENTS]]
-        kept = StoredText(lesson_of(message, extract), files)
-    reasons = verdict.reasons if keeps_text else without_quotations(verdict.reasons)
-    return HistoryEntry(
+    head, message = verdict.head, verdict.message
+    differing = {
+        _short(r.address): r.action for r in verdict.recipients if r.action != verdict.action
+    }
+    entry = HistoryEntry(
         first_id_at(time.time()) | threading.get_native_id() % 1024,
         policy.host,
         queue_id,
@@ -83,12 +131,31 @@ def entry_of(envelope: Envelope, verdict: Verdict, queue_id: str, policy: Policy
         verdict.stage,
         verdict.score,
         envelope.client_ip,
-        canonical_address(envelope.sender or "")[:320],
-        canonical_address(head.author)[:320] if head else "",
-        tuple([canonical_address(recipient)[:320] for recipient in envelope.recipients]),
+        _short(envelope.sender or ""),
+        _short(head.author) if head else "",
+        tuple(map(_short, envelope.recipients)),
         head.first(b"message-id").strip()[:250].decode(errors="replace") if head else "",
-        message.subject[:300] if message and kept else "",
-        Details(reasons, envelope.helo, envelope.login, verdict.sender, verdict.authentication),
-        kept,
-        tuple(contacts_made(envelope, head)) if head and envelope.login else (),
+        "",
+        Details(
+            verdict.reasons,
+            envelope.helo,
+            envelope.login,
+            verdict.sender,
+            verdict.authentication,
+            differing,
+        ),
+        contacts=tuple(contacts_made(envelope, head)) if head and envelope.login else (),
     )
+    if not policy.history.keeps_text or envelope.login:
+        return entry.without_text()
+    if not (message and verdict.extract):
+        return entry
+    files = [
+        Attachment(each.name[-200:], each.media_type) for each in message.attachments[:_ATTACHMENTS]
+    ]
+    text = StoredText(lesson_of(message, verdict.extract), files)
+    return entry._replace(subject=message.subject[:300], text=text)
+
+
+def _short(address: str) -> str:
+    return canonical_address(address)[:_ADDRESS_CHARS]

@@ -4,6 +4,7 @@ import hashlib
 from pathlib import Path
 
 import msgspec
+from sqlalchemy import delete, insert, select
 
 from postsift.engine.content.model_files import (
     MANIFEST,
@@ -18,6 +19,7 @@ from postsift.engine.files import write_atomically
 from postsift.engine.state import StateFolder, is_model_name
 from postsift.engine.store.database import Database
 from postsift.engine.store.schema import set_setting, setting
+from postsift.engine.store.tables import model_files
 
 _FILES = (MANIFEST, WEIGHTS, NETWORK)
 _KEPT = 10
@@ -42,10 +44,8 @@ class Models:
             except PostsiftError:
                 found[name] = None
         if self._shared:
-            rows = self._shared.query(
-                "SELECT model, data FROM model_files WHERE file = ?", MANIFEST
-            )
-            found |= {name: msgspec.json.decode(data, type=Manifest) for name, data in rows}
+            rows = self._shared.rows(select(model_files).where(model_files.c.file == MANIFEST))
+            found |= {row.model: msgspec.json.decode(row.data, type=Manifest) for row in rows}
         return found
 
     def use(self, name: str) -> None:
@@ -68,16 +68,14 @@ class Models:
             self.prune(everywhere=False)
 
     def publish(self, name: str) -> None:
-        known = self._shared and self._shared.query(
-            "SELECT 1 FROM model_files WHERE model = ?", name
-        )
-        if self._shared and not known and name != STARTER.name:
-            files = (
-                (file, (self._state.model_folder(name) / file).read_bytes()) for file in _FILES
-            )
-            rows = [(name, file, hashlib.sha256(data).hexdigest(), data) for file, data in files]
-            with self._shared.transaction():
-                self._shared.for_each("INSERT INTO model_files VALUES (?, ?, ?, ?)", rows)
+        published = select(model_files.c.file).where(model_files.c.model == name)
+        if self._shared and name != STARTER.name and not self._shared.rows(published):
+            files = {file: (self._state.model_folder(name) / file).read_bytes() for file in _FILES}
+            rows = [
+                {"model": name, "file": file, "sha256": _checksum(data), "data": data}
+                for file, data in files.items()
+            ]
+            self._shared.for_each(insert(model_files), rows)
 
     def publish_all(self) -> None:
         """The site's choice of model stays, if it has made one."""
@@ -92,7 +90,7 @@ class Models:
         for name in set(names[:-_KEPT]) - set(self.in_order_of_use()):
             self._state.remove_model(name)
             if self._shared and everywhere:
-                self._shared.query("DELETE FROM model_files WHERE model = ?", name)
+                self._shared.execute(delete(model_files).where(model_files.c.model == name))
 
     def _put_in_use(self, names: list[str]) -> None:
         self._fetch(names[0])
@@ -108,10 +106,8 @@ class Models:
         shared = self._shared
 
         def write(folder: Path) -> None:
-            rows = shared.query("SELECT file, sha256, data FROM model_files WHERE model = ?", name)
-            sound = {
-                file: data for file, sha, data in rows if hashlib.sha256(data).hexdigest() == sha
-            }
+            rows = shared.rows(select(model_files).where(model_files.c.model == name))
+            sound = {row.file: row.data for row in rows if _checksum(row.data) == row.sha256}
             for file in _FILES:
                 if file not in sound:
                     raise PostsiftError(
@@ -120,3 +116,7 @@ class Models:
                 write_atomically(folder / file, sound[file])
 
         self._state.add_model(write, name)
+
+
+def _checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

@@ -1,76 +1,92 @@
-"""The tables, and the migrations that lead to them. A released migration never changes."""
+"""Brings a database to today's format, and keeps its few named values."""
 
 import secrets
+import threading
+import time
+from pathlib import Path
 
-from postsift.engine.store.database import Database, StoreError
+from sqlalchemy import BigInteger, Text, cast, inspect, select, update
 
-MIGRATIONS = (
-    (
-        "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
-        # Narrow and in order of time, so that a search reads it straight through.
-        """CREATE TABLE history (
-            id BIGINT, host TEXT, queue_id TEXT, action TEXT, stage TEXT, score DOUBLE PRECISION,
-            client TEXT, sender TEXT, author TEXT, recipients TEXT, message_id TEXT, subject TEXT,
-            details TEXT, PRIMARY KEY (id, host)) {clustered}""",
-        "CREATE INDEX history_by_queue_id ON history (queue_id)",
-        """CREATE TABLE extracts (
-            id BIGINT, host TEXT, body TEXT, rest TEXT, PRIMARY KEY (id, host))""",
-        "CREATE TABLE sizes (minute BIGINT PRIMARY KEY, history BIGINT, extracts BIGINT)",
-        """CREATE TABLE corrections (
-            digest TEXT, person TEXT, is_spam INTEGER, time DOUBLE PRECISION, change BIGINT,
-            sketch {blob}, lesson {blob}, PRIMARY KEY (digest, person))""",
-        "CREATE INDEX corrections_by_change ON corrections (change)",
-        "CREATE TABLE contacts (hash BIGINT PRIMARY KEY, time DOUBLE PRECISION, change BIGINT)",
-        "CREATE INDEX contacts_by_change ON contacts (change)",
-        """CREATE TABLE model_files (
-            model TEXT, file TEXT, sha256 TEXT, data {blob}, PRIMARY KEY (model, file))""",
-    ),
-)
+from postsift.engine.errors import StoreError
+from postsift.engine.store import tables
+from postsift.engine.store.database import Database
+from postsift.engine.store.tables import settings
+
+# A database's identity, and the last of its changes that a reader has seen.
+Cursor = tuple[str, int]
+START: Cursor = ("", 0)
+
+# Alembic keeps the running migration in module globals.
+_migrating = threading.Lock()
 
 
 def version(database: Database) -> int:
-    has_tables = ("settings",) in database.query("{tables}")
-    found = int(setting(database, "version") or 0) if has_tables else 0
-    if found > len(MIGRATIONS):
+    """Zero for an empty database."""
+    with database.transaction(writes=False):
+        has_tables = inspect(database.connection).has_table(settings.name)
+        found = int(setting(database, "version") or 0) if has_tables else 0
+    if found > tables.FORMAT:
         raise StoreError(
             f"{database.name}: the database has format {found}, but this postsift reads up to "
-            f"format {len(MIGRATIONS)}; upgrade postsift"
+            f"format {tables.FORMAT}; upgrade postsift"
         )
     return found
 
 
 def migrate(database: Database) -> None:
-    if version(database) == len(MIGRATIONS):
+    """All of it happens, or nothing."""
+    if version(database) == tables.FORMAT:
         return
     with database.transaction():
         database.lock_schema()
-        for statements in MIGRATIONS[version(database) :]:
-            for statement in statements:
-                database.query(statement)
-        set_setting(database, "version", str(len(MIGRATIONS)))
-        if not setting(database, "identity"):
+        if found := version(database):
+            _upgrade(database, found)
+        else:
+            tables.metadata.create_all(database.connection)
             set_setting(database, "identity", secrets.token_hex(8))
             set_setting(database, "change", "0")
+            set_setting(database, "clock", f"{time.time()} {time.time()}")
+        set_setting(database, "version", str(tables.FORMAT))
 
 
 def setting(database: Database, name: str) -> str:
-    rows = database.query("SELECT value FROM settings WHERE name = ?", name)
-    return rows[0][0] if rows else ""
+    return database.value(select(settings.c.value).where(settings.c.name == name)) or ""
 
 
 def set_setting(database: Database, name: str, value: str) -> None:
-    database.query(
-        "INSERT INTO settings VALUES (?, ?) "
-        "ON CONFLICT (name) DO UPDATE SET value = excluded.value",
-        name,
-        value,
-    )
+    insert = database.insert(settings).values(name=name, value=value)
+    database.execute(insert.on_conflict_do_update(index_elements=["name"], set_={"value": value}))
 
 
 def next_change(database: Database) -> int:
     """Holds the counter's row until the commit, so changes become visible in their order."""
-    rows = database.query(
-        "UPDATE settings SET value = CAST(CAST(value AS BIGINT) + 1 AS TEXT) "
-        "WHERE name = 'change' RETURNING value"
+    counted = cast(cast(settings.c.value, BigInteger) + 1, Text)
+    database.execute(update(settings).where(settings.c.name == "change").values(value=counted))
+    return int(setting(database, "change"))
+
+
+_POSITION = select(settings).where(settings.c.name.in_(["identity", "change"]))
+
+
+def changes_since(database: Database, cursor: Cursor) -> tuple[Cursor, int]:
+    """Where the database stands, and the change to go on from: 0 if it was replaced or restored."""
+    found = {row.name: row.value for row in database.rows(_POSITION)}
+    identity, change = found["identity"], int(found["change"])
+    return (identity, change), cursor[1] if identity == cursor[0] and cursor[1] <= change else 0
+
+
+def _upgrade(database: Database, found: int) -> None:
+    # Imported late: it is large, and needed once in a release.
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": database.connection})
+    config.set_main_option(
+        "script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%")
     )
-    return int(rows[0][0])
+    # The version among the settings is the one that every release can read, so Alembic's own
+    # table lasts only as long as it runs.
+    with _migrating:
+        command.stamp(config, str(found))
+        command.upgrade(config, str(tables.FORMAT))
+    database.connection.exec_driver_sql("DROP TABLE alembic_version")

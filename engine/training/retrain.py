@@ -12,6 +12,7 @@ from postsift.engine.feedback.feedback import Quorum, decisive, in_force
 from postsift.engine.feedback.index import Index
 from postsift.engine.store import corrections, history
 from postsift.engine.store.database import Database
+from postsift.engine.store.entries import Search
 from postsift.engine.training.examples import Example
 
 # A good message that is flagged costs as much as this many spams that are missed.
@@ -74,10 +75,10 @@ def objection(candidate: Model, current: Model, material: Material, accepted: li
 
 def recently_accepted(database: Database) -> list[Extract]:
     """Never learnt from. They only show whether a new model has turned against ordinary mail."""
-    newest = history.latest(database, history.Search(action="accept"), _RECENT)
-    search = history.Search(action="accept", since=newest[-1].id if newest else 0)
-    records = (record for page in history.pages(database, search) for record in page)
-    return [record.text.lesson.extract for record in islice(records, _RECENT) if record.text]
+    newest = history.latest(database, Search(action="accept"), _RECENT)
+    search = Search(action="accept", since=newest[-1].id if newest else 0)
+    entries = (entry for page in history.pages(database, search) for entry in page)
+    return [entry.text.lesson.extract for entry in islice(entries, _RECENT) if entry.text]
 
 
 def _identity(extract: Extract) -> tuple[str, str, str]:

@@ -34,8 +34,8 @@ def check(paths: tuple[str, ...], as_json: bool, explain: bool, **given: Any) ->
 
     envelope = options.envelope(**given)
     mail = read_paths(paths)
-    policy, model = options.current_policy(), options.current_state().load_model()
-    feedback = options.current_feedback()
+    site = options.current_site()
+    policy, model, feedback = site.policy, site.model, site.feedback
 
     def judge(stored: "Stored") -> str:
         verdict = scan(envelope, stored.raw, policy, model, feedback)

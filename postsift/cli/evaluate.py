@@ -132,7 +132,7 @@ def evaluate(
             model, mail = state.load_model(), (test_inputs or inputs).messages()
             done = [
                 trials.try_current(
-                    track(mail, "scanning"), policy, model, options.current_feedback()
+                    track(mail, "scanning"), policy, model, options.current_site().feedback
                 )
             ]
             setting = f"The current model, {model.name}, on {_counts(done[0].examples)}."

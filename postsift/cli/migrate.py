@@ -3,7 +3,6 @@
 import click
 
 from postsift.cli import options
-from postsift.engine.errors import PostsiftError
 
 
 @click.command()
@@ -13,19 +12,7 @@ def migrate() -> None:
 
     The state folder keeps its own copy, and running this again adds only what is new.
     """
-    from postsift.engine.store import corrections
-    from postsift.engine.store.courier import move_to_shared
-    from postsift.engine.store.databases import Databases
-    from postsift.engine.store.models import Models
-
-    databases = options.current_databases()
-    if not databases.url:
-        raise PostsiftError("name the shared database with --database or POSTSIFT_DATABASE")
-    with databases.site(patience=600) as shared, Databases(databases.state).local() as own:
-        verdicts = move_to_shared(own, shared, Models(databases.state, shared))
-        learnt = sum(1 for _ in corrections.lessons(own))
-        models = len(databases.state.model_names())
-        click.echo(
-            f"{shared.name} now has this host's {verdicts} verdicts, "
-            f"{learnt} corrections and {models} models."
-        )
+    name, verdicts, learnt, models = options.current_site().history.move_to_shared()
+    click.echo(
+        f"{name} now has this host's {verdicts} verdicts, {learnt} corrections and {models} models."
+    )

@@ -2,15 +2,14 @@
 
 import os
 from collections.abc import Callable
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 if TYPE_CHECKING:
-    from postsift.engine.feedback.feedback import Feedback
     from postsift.engine.settings.policy import Policy
+    from postsift.engine.site import Site
     from postsift.engine.state import StateFolder
     from postsift.engine.store.databases import Databases
     from postsift.engine.verdict import Envelope
@@ -102,30 +101,15 @@ def current_state(create: bool = False) -> "StateFolder":
 
 def current_databases(create: bool = False) -> "Databases":
     """With `create`, a missing default state folder is made; a named one must exist."""
-    from postsift.engine.store.database import sqlite_path
     from postsift.engine.store.databases import Databases
 
-    if url := site_setting("database"):
-        sqlite_path(url)  # refuses any other kind of URL
-    return Databases(current_state(create and not site_setting("state")), url)
+    return Databases(current_state(create and not site_setting("state")), site_setting("database"))
 
 
-def current_feedback() -> "Feedback":
-    """From the shared database, or else from this host's copy. Nothing is written."""
-    from postsift.engine.feedback.feedback import Feedback
-    from postsift.engine.store.corrections import caught_up
-    from postsift.engine.store.database import StoreError
+def current_site(create: bool = False) -> "Site":
+    from postsift.engine.site import Site
 
-    databases = current_databases()
-    for connect in (databases.site_if_any, databases.local_if_any)[: 2 if databases.url else 1]:
-        try:
-            with connect(2) or nullcontext() as database:
-                return caught_up(Feedback(), database) if database else Feedback()
-        except StoreError as error:
-            click.echo(
-                f"warning: corrections cannot be read from {printable(str(error))}", err=True
-            )
-    return Feedback()
+    return Site(current_databases(create), policy_file())
 
 
 def address(text: str, option: str) -> "Address":

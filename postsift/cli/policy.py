@@ -1,7 +1,6 @@
 """postsift policy"""
 
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,15 +8,16 @@ import click
 
 from postsift.cli import options
 from postsift.cli.options import printable
-from postsift.engine.errors import PostsiftError
 
 if TYPE_CHECKING:
     from postsift.engine.mail.mailboxes import Stored
     from postsift.engine.settings.policy import Policy
+    from postsift.engine.site import Site
+    from postsift.engine.site.lists import ListName
     from postsift.engine.verdict import Envelope
 
-# The action now, the action then, and which message it is.
-Change = tuple[str, str, str]
+# The action now, the action then, and which message it is. An action is None if it is not known.
+Change = tuple[str | None, str | None, str]
 
 _edit_options = options.group_of(
     click.argument("entry"),
@@ -62,21 +62,14 @@ def block(**given: Any) -> None:
     _edit("block", **given)
 
 
-def _edit(name: str, entry: str, recipient: str | None, remove: bool) -> None:
-    from postsift.engine.origin.lists import parse_entry
-    from postsift.engine.policy.edit import edit_list
-    from postsift.engine.policy.lint import entry_warnings
-
-    if not (file := options.policy_file()):
-        raise PostsiftError("there is no policy file to edit; name one with --policy")
-    if changed := edit_list(file, name, entry, recipient, remove):
+def _edit(name: "ListName", entry: str, recipient: str | None, remove: bool) -> None:
+    changed, warnings = options.current_site().lists.edit(name, entry, recipient, remove)
+    if changed:
         done = f"Removed {entry} from" if remove else f"Added {entry} to"
         click.echo(f"{done} {name} in {', '.join(map(str, changed))}.")
-    elif remove:
-        raise PostsiftError(f"{entry} is not in {name}")
     else:
         click.echo(f"{entry} is in {name} already.")
-    for warning in entry_warnings(options.current_policy(), parse_entry(entry)):
+    for warning in warnings:
         click.echo(f"warning: {printable(warning)}", err=True)
 
 
@@ -89,27 +82,36 @@ def preview(new: Path, paths: tuple[str, ...], **given: Any) -> None:
     """List the messages whose action a new policy would change. Without PATH: in the history."""
     from postsift.engine.policy.load import load_policy
 
-    policies = options.current_policy(), load_policy(new)
-    changes = (
-        _in_mail(policies, paths, options.envelope(**given)) if paths else _in_history(policies)
-    )
-    total = changed = 0
+    site, proposed = options.current_site(), load_policy(new)
+    if paths:
+        changes = _in_mail(site, proposed, paths, options.envelope(**given))
+    else:
+        changes = (
+            (now, then, f"{entry.host}/{entry.queue_id}  {entry.sender}  {entry.subject[:60]}")
+            for entry, now, then in site.history.preview(proposed)
+        )
+    total = changed = unknown = 0
     for before, after, about in changes:
         total += 1
-        if before != after:
+        unknown += not after
+        if after and before != after:
             changed += 1
-            click.echo(printable(f"{before} -> {after}  {about}"))
+            click.echo(printable(f"{before or 'unknown'} -> {after}  {about}"))
+        elif before and not after:
+            click.echo(printable(f"{before} -> unknown  {about}"))
     click.echo(f"{changed} of {total} messages would get another action.")
+    if unknown:
+        click.echo(f"For {unknown} that is unknown: it depends on text that the history lacks.")
 
 
 def _in_mail(
-    policies: Sequence["Policy"], paths: tuple[str, ...], envelope: "Envelope"
+    site: "Site", proposed: "Policy", paths: tuple[str, ...], envelope: "Envelope"
 ) -> Iterator[Change]:
     from postsift.cli.parallel import map_mail
     from postsift.engine.mail.mailboxes import read_paths
     from postsift.engine.scan import scan
 
-    model, feedback = options.current_state().load_model(), options.current_feedback()
+    policies, model, feedback = (site.policy, proposed), site.model, site.feedback
 
     def change(stored: "Stored") -> Change:
         before, after = (scan(envelope, stored.raw, each, model, feedback) for each in policies)
@@ -122,22 +124,3 @@ def _in_mail(
         )
 
     return map_mail(change, read_paths(paths), spread=not envelope.client_ip)
-
-
-def _in_history(policies: Sequence["Policy"]) -> Iterator[Change]:
-    from postsift.engine.preview import action_under
-    from postsift.engine.store.history import Search, pages
-
-    model, feedback = options.current_state().load_model(), options.current_feedback()
-    with options.current_databases().site_if_any() or nullcontext() as database:
-        for page in pages(database, Search()) if database else ():
-            for record in page:
-                before, after = (
-                    action_under(each, record, policies[0], model, feedback) or "unknown"
-                    for each in policies
-                )
-                yield (
-                    before,
-                    after,
-                    f"{record.host}/{record.queue_id}  {record.sender}  {record.subject[:60]}",
-                )

@@ -46,6 +46,10 @@ def serve(
     from postsift.daemon.supervisor import Supervisor
     from postsift.sockets import Sockets
 
+    journal = Journal(as_json=log_format == "json")
+    log = logging.getLogger("postsift")
+    log.handlers = [journal]
+    log.setLevel(logging.INFO)
     policy_file = options.policy_file()
     reloader = Reloader(
         policy_file.absolute() if policy_file else None, options.current_databases(create=True)
@@ -53,10 +57,6 @@ def serve(
     address = options.milter_address(listen, "--listen")
     spamd = spamd or options.site_setting("spamd")
     spamd_address = options.address(spamd, "--spamd") if spamd else None
-    journal = Journal(as_json=log_format == "json")
-    log = logging.getLogger("postsift")
-    log.handlers = [journal]
-    log.setLevel(logging.INFO)
     for warning in reloader.policy.warnings:
         log.warning("%s", warning)
 

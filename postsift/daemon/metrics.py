@@ -1,4 +1,4 @@
-"""Serves Prometheus metrics at /metrics and a health check at /health."""
+"""Serves Prometheus metrics at /metrics, and health checks at /health and /alive."""
 
 import os
 import socket
@@ -18,7 +18,7 @@ class _Collector(Collector):
         self._status = status
 
     def collect(self) -> Iterator[Metric]:
-        seconds, verdicts, durations = self._status.totals()
+        seconds, faults, dropped, verdicts, durations = self._status.totals()
         messages = CounterMetricFamily("postsift_messages", "Verdicts.", labels=["action", "stage"])
         for labels, count in verdicts.items():
             messages.add_metric(labels, count)
@@ -27,10 +27,25 @@ class _Collector(Collector):
             zip([*map(str, SECONDS_BUCKETS), "+Inf"], accumulate(durations), strict=True)
         )
         yield HistogramMetricFamily("postsift_scan_seconds", "Time to a verdict.", buckets, seconds)
-        alive = sum(row.is_alive for row in self._status.rows)
+        alive = sum(worker.is_alive for worker in self._status.workers)
         yield GaugeMetricFamily("postsift_workers", "Workers that show life.", alive)
         replaced = self._status.replacements
         yield CounterMetricFamily("postsift_worker_replacements", "Died, hung or grew.", replaced)
+        yield CounterMetricFamily("postsift_step_faults", "Steps of a scan that failed.", faults)
+        yield CounterMetricFamily("postsift_dropped_verdicts", "Not in the history.", dropped)
+        fails = GaugeMetricFamily("postsift_database_failing", "1 if so.", labels=["database"])
+        fails.add_metric(["local"], any(each.database_fails for each in self._status.workers))
+        fails.add_metric(["shared"], self._status.courier.database_fails)
+        yield fails
+
+
+def _complaint(status: DaemonStatus, counts_database: bool) -> str:
+    if not any(worker.is_alive for worker in status.workers):
+        return "no worker is alive"
+    # Not the shared one: with that down, a balancer would drop every host at once.
+    if counts_database and any(worker.database_fails for worker in status.workers):
+        return "the database in the state folder fails; see the log"
+    return ""
 
 
 def serve_metrics(listener: socket.socket, status: DaemonStatus) -> None:
@@ -43,9 +58,9 @@ def serve_metrics(listener: socket.socket, status: DaemonStatus) -> None:
             path = self.path.partition("?")[0]
             if path == "/metrics":
                 code, body = 200, generate_latest(_Collector(status))
-            elif path in ("/health", "/healthz"):
-                healthy = any(row.is_alive for row in status.rows)
-                code, body = (200, b"ok\n") if healthy else (503, b"no worker is alive\n")
+            elif path in ("/health", "/healthz", "/alive"):
+                complaint = _complaint(status, counts_database=path != "/alive")
+                code, body = 503 if complaint else 200, f"{complaint or 'ok'}\n".encode()
             else:
                 code, body = 404, b"try /metrics or /health\n"
             self.send_response(code)

@@ -1,12 +1,15 @@
-"""The policy and model in force, kept in step with their files."""
+"""The policy, model and corrections in force. The first two are kept in step with their files."""
 
 import logging
 from pathlib import Path
 
+from postsift.engine.content.model import Model
+from postsift.engine.content.model_files import STARTER, load_model
+from postsift.engine.errors import PostsiftError
+from postsift.engine.feedback.feedback import Feedback
 from postsift.engine.policy.list_files import Stamp, stamp
 from postsift.engine.policy.load import PolicyError, load_policy
 from postsift.engine.store.databases import Databases
-from postsift.engine.store.keeper import FeedbackReader
 
 log = logging.getLogger(__name__)
 
@@ -35,12 +38,12 @@ class Reloader:
         self._policy_path = policy_path
         self.databases = databases
         self.state = state = databases.state
-        self.reader = FeedbackReader(databases)
+        self.feedback = Feedback()
         self._policy_watch = _Watch((policy_path,) if policy_path else ())
         self._model_watch = _Watch((state.pointer,))
         self.policy = load_policy(policy_path)
         self._policy_watch.mark_read(self.policy.files)
-        self.model = state.load_model()
+        self.model = self._soundest_model()
 
     def refresh(self, force: bool = False) -> None:
         """A policy or model that does not load is logged, and the last good one stays."""
@@ -59,6 +62,20 @@ class Reloader:
                 for mistake in str(error).split("\n"):
                     log.error("the last good policy stays in force: %s", mistake)
             self._policy_watch.mark_read(files)
+
+    def _soundest_model(self) -> Model:
+        """The current model, or else the last sound one before it."""
+        names = []
+        try:
+            names = self.state.names_in_use()
+        except PostsiftError as error:
+            log.error("the starter is used: %s", error)
+        for name in names:
+            try:
+                return load_model(self.state.model_folder(name))
+            except Exception as error:  # whatever is wrong with it, mail must be filtered
+                log.error("the model before %s is used: %s", name, error)
+        return load_model(STARTER)
 
     def _refresh_model(self, force: bool) -> None:
         if self._model_watch.is_due() or force:

@@ -6,16 +6,18 @@ import time
 from collections.abc import Callable
 from zlib import crc32
 
+from postsift.daemon.jobs import LocalJobs
 from postsift.daemon.log import Journal
 from postsift.daemon.reloader import Reloader
-from postsift.daemon.status import SILENCE, DaemonStatus, WorkerStatus
+from postsift.daemon.status import SILENCE, DaemonStatus, ProcessStatus
 from postsift.engine.clock import Clock
 from postsift.engine.mail.headers import Raw
-from postsift.engine.scan import failure, scan, screen
+from postsift.engine.policy.outcomes import failure
+from postsift.engine.scan import scan, screen
 from postsift.engine.settings.policy import Policy
 from postsift.engine.store.entries import entry_of
-from postsift.engine.store.keeper import HistoryWriter
 from postsift.engine.verdict import Envelope, Verdict
+from postsift.milter.client import TRIAL_QUEUE_ID
 
 # The end of a message, because a relay may add headers before it tries again.
 _FINGERPRINTED = 8192
@@ -27,7 +29,8 @@ class Service:
         self,
         reloader: Reloader,
         status: DaemonStatus,
-        row: WorkerStatus,
+        own_status: ProcessStatus,
+        jobs: LocalJobs,
         journal: Journal,
         while_waiting: Callable[[], None],
     ) -> None:
@@ -35,10 +38,10 @@ class Service:
         # The connections that are in the middle of a message.
         self.in_flight: set[object] = set()
         self._status = status
-        self._row = row
+        self._own_status = own_status
+        self._jobs = jobs
         self._journal = journal
         self._while_waiting = while_waiting
-        self.history = HistoryWriter(reloader.databases, lambda: reloader.policy.history)
         self._deadlines: dict[object, float] = {}
 
     @property
@@ -57,34 +60,39 @@ class Service:
             verdict = failure("two workers died while scanning this message", envelope, policy)
         else:
             clock = Clock(started + policy.actions.deadline, self._while_waiting)
-            cell = self._row.begin_scan(fingerprint)
+            cell = self._own_status.begin_scan(fingerprint)
             self._deadlines[scan_id := object()] = clock.deadline
             verdict = scan(
                 envelope,
                 raw,
                 policy,
                 self.reloader.model,
-                self.reloader.reader.feedback,
+                self.reloader.feedback,
                 clock,
+                self._jobs.counters,
                 reads_all=policy.history.keeps_text,
             )
             del self._deadlines[scan_id]
-            self._row.end_scan(cell)
+            self._own_status.end_scan(cell)
         self._report(envelope, verdict, queue_id, time.monotonic() - started)
         return verdict
 
     def screen(self, envelope: Envelope, queue_id: str) -> Verdict | None:
-        verdict = screen(envelope, self.policy, self.reloader.model, self.reloader.reader.feedback)
+        verdict = screen(
+            envelope, self.policy, self.reloader.model, self.reloader.feedback, self._jobs.counters
+        )
         if verdict:
             self._report(envelope, verdict, queue_id, 0)
         return verdict
 
     def _report(self, envelope: Envelope, verdict: Verdict, queue_id: str, seconds: float) -> None:
-        self._row.count(verdict.action, verdict.stage, seconds)
+        self._own_status.count(verdict.action, verdict.stage, seconds, len(verdict.faults))
         try:
-            self.history.add(entry_of(envelope, verdict, queue_id, self.reloader.policy))
+            if envelope.client_ip or queue_id != TRIAL_QUEUE_ID:
+                self._jobs.history.add(entry_of(envelope, verdict, queue_id, self.policy))
         except Exception:
             log.exception("a verdict is missing from the history")
+            self._own_status.count_dropped(1)
         details = [r.text for r in verdict.reasons if r.code != "CONTENT" and not r.points]
         self._journal.record(
             queue_id=queue_id or "NOQUEUE",

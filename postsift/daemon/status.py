@@ -1,11 +1,20 @@
-"""Memory that the supervisor and its workers share: signs of life, counts, and fatal messages."""
+"""Memory that the daemon's processes share: signs of life, counts, and fatal messages.
+
+It is anonymous memory, mapped before the first fork. Each process writes only its own cells, each
+cell is one aligned double, and nothing is locked between processes. So a process that is killed or
+frozen can block no other, and at worst loses one count.
+
+A worker notes a fingerprint of each message while it scans it. The supervisor reads what a dead
+worker left there. A message under which two workers died is not scanned again, so that a sender's
+retries cannot keep killing them.
+"""
 
 import math
 import mmap
 import threading
 import time
 from bisect import bisect_left
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from postsift.engine.verdict import Action, Stage
 
@@ -17,26 +26,36 @@ SILENCE = 2.0
 
 _SCANS = 64
 _SUSPECTS = 256
-# The cells of a worker's row.
-_BEAT, _SECONDS, _VERDICTS = range(3)
+# The cells of one process.
+_BEAT, _DATABASE_FAILS, _SECONDS, _FAULTS, _DROPPED, _VERDICTS = range(6)
 _HISTOGRAM = _VERDICTS + len(ACTIONS) * len(STAGES)
 _SCANNING = _HISTOGRAM + len(SECONDS_BUCKETS) + 1
-_ROW = _SCANNING + _SCANS
+_CELLS = _SCANNING + _SCANS
 
 
 def _shared(cells: int) -> "memoryview[float]":
     return memoryview(mmap.mmap(-1, 8 * cells)).cast("d")
 
 
-class WorkerStatus:
-    """One worker's cells. Its counts pass to the next worker, so that totals never fall."""
+class Totals(NamedTuple):
+    seconds: float
+    faults: float
+    dropped: float
+    verdicts: dict[tuple[Action, Stage], float]
+    # Messages in each of SECONDS_BUCKETS, and beyond the last.
+    durations: list[float]
+
+
+class ProcessStatus:
+    """One process's cells. Its counts pass to its successor, so that totals never fall."""
 
     def __init__(self) -> None:
-        self._cells = _shared(_ROW)
+        self._cells = _shared(_CELLS)
         self._lock = threading.Lock()
-        self._free = list(range(_SCANNING, _ROW))
+        self._free = list(range(_SCANNING, _CELLS))
 
-    def beat(self) -> None:
+    def beat(self, database_fails: bool) -> None:
+        self._cells[_DATABASE_FAILS] = database_fails
         self._cells[_BEAT] = time.monotonic()
 
     @property
@@ -47,11 +66,20 @@ class WorkerStatus:
     def is_alive(self) -> bool:
         return self.last_beat > 0 and time.monotonic() - self.last_beat < SILENCE
 
-    def count(self, action: Action, stage: Stage, seconds: float) -> None:
+    @property
+    def database_fails(self) -> bool:
+        return self.is_alive and bool(self._cells[_DATABASE_FAILS])
+
+    def count(self, action: Action, stage: Stage, seconds: float, faults: int) -> None:
         with self._lock:
             self._cells[_VERDICTS + ACTIONS.index(action) * len(STAGES) + STAGES.index(stage)] += 1
             self._cells[_HISTOGRAM + bisect_left(SECONDS_BUCKETS, seconds)] += 1
             self._cells[_SECONDS] += seconds
+            self._cells[_FAULTS] += faults
+
+    def count_dropped(self, verdicts: int) -> None:
+        with self._lock:
+            self._cells[_DROPPED] += verdicts
 
     def begin_scan(self, fingerprint: int) -> int | None:
         with self._lock:
@@ -68,7 +96,7 @@ class WorkerStatus:
     def vacate(self) -> set[float]:
         """Returns the fingerprints of what the worker was scanning."""
         scanning = set(self._cells[_SCANNING:]) - {0.0}
-        for cell in (_BEAT, *range(_SCANNING, _ROW)):
+        for cell in (_BEAT, *range(_SCANNING, _CELLS)):
             self._cells[cell] = 0
         return scanning
 
@@ -77,8 +105,9 @@ class WorkerStatus:
 
 
 class DaemonStatus:
-    def __init__(self, rows: int) -> None:
-        self.rows = [WorkerStatus() for _ in range(rows)]
+    def __init__(self, most_workers: int) -> None:
+        self.workers = [ProcessStatus() for _ in range(most_workers)]
+        self.courier = ProcessStatus()
         # The count of replaced workers, the count of fatal messages, and their fingerprints.
         self._cells = _shared(2 + _SUSPECTS)
         self._suspects: list[float] = []
@@ -91,7 +120,7 @@ class DaemonStatus:
         self._cells[0] += 1
 
     def suspect(self, fingerprints: set[float]) -> None:
-        """A message counts as fatal once two workers have died while scanning it."""
+        """Notes what a worker was scanning when it died."""
         for fingerprint in fingerprints.intersection(self._suspects):
             self._cells[2 + int(self._cells[1]) % _SUSPECTS] = fingerprint
             self._cells[1] += 1
@@ -100,9 +129,9 @@ class DaemonStatus:
     def is_fatal(self, fingerprint: int) -> bool:
         return self._cells[1] > 0 and float(fingerprint) in self._cells[2:].tolist()
 
-    def totals(self) -> tuple[float, dict[tuple[Action, Stage], float], list[float]]:
-        """Seconds spent, messages by action and stage, and messages by duration."""
-        columns = zip(*(row.counts() for row in self.rows), strict=True)
-        seconds, *counts = map(math.fsum, columns)
+    def totals(self) -> Totals:
+        columns = zip(*(each.counts() for each in (*self.workers, self.courier)), strict=True)
+        seconds, faults, dropped, *counts = map(math.fsum, columns)
         kinds = [(action, stage) for action in ACTIONS for stage in STAGES]
-        return seconds, dict(zip(kinds, counts, strict=False)), counts[len(kinds) :]
+        verdicts = dict(zip(kinds, counts, strict=False))
+        return Totals(seconds, faults, dropped, verdicts, counts[len(kinds) :])

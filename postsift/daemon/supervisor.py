@@ -12,18 +12,22 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from postsift.daemon.jobs import SharedJobs
 from postsift.daemon.log import Journal
 from postsift.daemon.reloader import Reloader
-from postsift.daemon.status import SILENCE, DaemonStatus, WorkerStatus
+from postsift.daemon.scheduler import Scheduler
+from postsift.daemon.status import SILENCE, DaemonStatus, ProcessStatus
 from postsift.daemon.warm_up import warm_up
 from postsift.daemon.worker import RETIRE, STOP_SECONDS, TICK, Worker
-from postsift.engine.store.courier import Courier
+from postsift.engine.errors import StoreError
 from postsift.sockets import Sockets
 
 # How far a worker's own memory may outgrow the supervisor's.
 MOST_GROWTH = 400_000_000
-_ROWS_A_WORKER = 8
+# Retiring workers keep their status until they have finished.
+_STATUSES_A_WORKER = 8
 _START_SECONDS = 10.0
+_LAST_ROUND_SECONDS = 3.0
 _SIGNALS = {signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGCHLD}
 log = logging.getLogger(__name__)
 
@@ -31,7 +35,7 @@ log = logging.getLogger(__name__)
 @dataclass
 class _Child:
     pid: int
-    row: WorkerStatus
+    status: ProcessStatus
     model: str
     core: int | None
     started: float = field(default_factory=time.monotonic)
@@ -39,7 +43,7 @@ class _Child:
 
     @property
     def silent_for(self) -> float:
-        return time.monotonic() - (self.row.last_beat or self.started + _START_SECONDS)
+        return time.monotonic() - (self.status.last_beat or self.started + _START_SECONDS)
 
 
 class Supervisor:
@@ -54,7 +58,7 @@ class Supervisor:
         self._reloader = reloader
         self._journal = journal
         self._wanted = workers
-        self._status = DaemonStatus(workers * _ROWS_A_WORKER)
+        self._status = DaemonStatus(workers * _STATUSES_A_WORKER)
         self._children: dict[int, _Child] = {}
         # The processes beside the workers, each with its pid or 0.
         self._helpers: dict[Callable[[], None], int] = {}
@@ -70,7 +74,7 @@ class Supervisor:
             self._reap()
             self._inspect()
             self._start_what_is_missing()
-            if not is_ready and any(child.row.is_alive for child in self._children.values()):
+            if not is_ready and any(child.status.is_alive for child in self._children.values()):
                 is_ready = True
                 on_ready()
                 _notify("READY=1")
@@ -98,9 +102,20 @@ class Supervisor:
             self._inspect()
         self._signal_all(signal.SIGKILL)
         for pid in filter(None, self._helpers.values()):
-            # The courier gets a last round, for the workers' last verdicts.
-            time.sleep(4 * TICK if pid == self._helpers.get(self._carry) else 0)
+            os.kill(pid, signal.SIGTERM)
+        # The courier makes a last round, for the workers' last verdicts.
+        deadline = time.monotonic() + _LAST_ROUND_SECONDS
+        while self._helpers.get(self._carry) and time.monotonic() < deadline:
+            signal.sigtimedwait({signal.SIGCHLD}, TICK)
+            self._reap()
+        for pid in filter(None, self._helpers.values()):
             os.kill(pid, signal.SIGKILL)
+        self._settle_database()
+
+    def _settle_database(self) -> None:
+        """After a clean stop, a copy of the one file has everything."""
+        with suppress(StoreError), self._reloader.databases.local(patience=2) as database:
+            database.settle()
 
     def _signal_all(self, number: int) -> None:
         for pid in self._children:
@@ -113,8 +128,8 @@ class Supervisor:
                 if pid in self._helpers.values():
                     self._helpers = {job: 0 if p == pid else p for job, p in self._helpers.items()}
                 elif child := self._children.pop(pid, None):
-                    never_started = not child.row.last_beat
-                    self._status.suspect(child.row.vacate())
+                    never_started = not child.status.last_beat
+                    self._status.suspect(child.status.vacate())
                     if not child.is_retiring:
                         self._status.count_replacement()
                         code = os.waitstatus_to_exitcode(status)
@@ -127,7 +142,7 @@ class Supervisor:
             if child.silent_for > SILENCE + self._reloader.policy.actions.deadline:
                 log.warning("worker %d is still silent, and is killed", child.pid)
                 os.kill(child.pid, signal.SIGKILL)
-            elif child.is_retiring or not (child.row.last_beat or child.silent_for > 0):
+            elif child.is_retiring or not (child.status.last_beat or child.silent_for > 0):
                 continue
             elif child.silent_for > SILENCE:
                 self._retire(child, "hangs")
@@ -138,7 +153,7 @@ class Supervisor:
                 self._retire(child)
 
     def _retire(self, child: _Child, fault: str = "") -> None:
-        if len(self._children) == len(self._status.rows) and not fault:
+        if len(self._children) == len(self._status.workers) and not fault:
             return
         if fault:
             self._status.count_replacement()
@@ -150,8 +165,8 @@ class Supervisor:
         for job, pid in self._helpers.items():
             self._helpers[job] = pid or _fork(job)
         serving = sum(not child.is_retiring for child in self._children.values())
-        taken = [child.row for child in self._children.values()]
-        free = [row for row in self._status.rows if row not in taken]
+        taken = [child.status for child in self._children.values()]
+        free = [each for each in self._status.workers if each not in taken]
         if serving < self._wanted:
             warm_up(self._reloader)
             # Keeps the collector from writing to, and so copying, the pages that workers share.
@@ -159,10 +174,10 @@ class Supervisor:
             gc.freeze()
             if not free:  # the oldest has had longest to finish
                 os.kill(next(iter(self._children)), signal.SIGTERM)
-        for row in free[: self._wanted - serving]:
+        for status in free[: self._wanted - serving]:
             core = self._idlest_core()
-            if pid := _fork(partial(self._work, row, core)):
-                self._children[pid] = _Child(pid, row, self._reloader.model.name, core)
+            if pid := _fork(partial(self._work, status, core)):
+                self._children[pid] = _Child(pid, status, self._reloader.model.name, core)
 
     def _idlest_core(self) -> int | None:
         """A worker's threads share one lock, and pass it on most cheaply on one core.
@@ -173,12 +188,12 @@ class Supervisor:
         taken = [child.core for child in self._children.values() if not child.is_retiring]
         return min(cores, key=taken.count) if self._wanted >= len(cores) else None
 
-    def _work(self, row: WorkerStatus, core: int | None) -> None:
+    def _work(self, status: ProcessStatus, core: int | None) -> None:
         if core is not None:
             with suppress(OSError):
                 os.sched_setaffinity(0, {core})
         self._close_all_but(self._sockets.milter, self._sockets.spamd)
-        Worker(self._sockets, self._reloader, self._status, row, self._journal).run()
+        Worker(self._sockets, self._reloader, self._status, status, self._journal).run()
 
     def _serve_metrics(self) -> None:
         from postsift.daemon.metrics import serve_metrics
@@ -190,14 +205,12 @@ class Supervisor:
     def _carry(self) -> None:
         self._close_all_but()
         logging.getLogger(Reloader.__module__).disabled = True
-        courier, supervisor = (
-            Courier(self._reloader.databases, lambda: self._reloader.policy.history),
-            os.getppid(),
-        )
-        while os.getppid() == supervisor:
-            self._reloader.refresh_policy()
-            courier.make_round()
-            time.sleep(2 * TICK)
+        supervisor, scheduler, status = os.getppid(), Scheduler(), self._status.courier
+        jobs = SharedJobs(scheduler, self._reloader, status.count_dropped)
+        scheduler.every(TICK, "reloading", self._reloader.refresh_policy)
+        while os.getppid() == supervisor and not signal.sigtimedwait({signal.SIGTERM}, TICK):
+            status.beat(jobs.is_failing)
+        scheduler.stop()
 
     def _close_all_but(self, *kept: socket.socket | None) -> None:
         for listener in self._sockets:

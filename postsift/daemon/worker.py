@@ -4,14 +4,15 @@ import logging
 import os
 import signal
 import socket
-import threading
 import time
 
+from postsift.daemon.jobs import LocalJobs
 from postsift.daemon.log import Journal
 from postsift.daemon.reloader import Reloader
+from postsift.daemon.scheduler import Scheduler
 from postsift.daemon.service import Service
-from postsift.daemon.spamd import Spamd
-from postsift.daemon.status import DaemonStatus, WorkerStatus
+from postsift.daemon.spamd.server import Spamd
+from postsift.daemon.status import DaemonStatus, ProcessStatus
 from postsift.milter import session
 from postsift.milter.listener import SharedListener
 from postsift.sockets import Sockets
@@ -21,6 +22,7 @@ RETIRE = signal.SIGUSR1
 STOP_SECONDS = 60.0
 # Postfix does not reconnect, so a retiring worker outwaits its idle SMTP clients (300 s).
 _RETIRE_SECONDS = 900.0
+log = logging.getLogger(__name__)
 
 
 class Worker:
@@ -29,13 +31,13 @@ class Worker:
         sockets: Sockets,
         reloader: Reloader,
         status: DaemonStatus,
-        row: WorkerStatus,
+        own_status: ProcessStatus,
         journal: Journal,
     ) -> None:
         shared = sockets.milter
         self._supervisor = os.getppid()
         self._reloader = reloader
-        self._row = row
+        self._own_status = own_status
         self._journal = journal
         self._signals: set[int] = set()
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, RETIRE):
@@ -44,12 +46,15 @@ class Worker:
         journal.write_in_background()
         # The supervisor reads the same files, and reports on them once.
         logging.getLogger(Reloader.__module__).disabled = True
-        self._service = Service(reloader, status, row, journal, lambda: self._listener.wake_pool())
+        self._scheduler = Scheduler()
+        self._jobs = LocalJobs(self._scheduler, reloader, own_status.count_dropped)
+        self._service = Service(
+            reloader, status, own_status, self._jobs, journal, lambda: self._listener.wake_pool()
+        )
         session.register(self._service, over_tcp=shared.family != socket.AF_UNIX)
         self._listener: SharedListener = SharedListener(shared)
         self._spamd = Spamd(sockets.spamd, self._service) if sockets.spamd else None
-        # On a thread of its own, so that loading a long list does not look like a hang.
-        threading.Thread(target=self._keep_fresh, name="reload", daemon=True).start()
+        self._scheduler.every(TICK, "reloading", self._reload)
 
     def run(self) -> None:
         while not (self._must_stop or RETIRE in self._signals):
@@ -65,7 +70,10 @@ class Worker:
         while self._service.in_flight and time.monotonic() < patience:
             self._tick(0.02)
         time.sleep(0.1)  # libmilter sends the last answer after the callback returns
-        self._service.history.stop()
+        self._scheduler.stop()
+        if lost := len(self._jobs.history.waiting):
+            log.warning("%d verdicts could not be written to the history", lost)
+            self._own_status.count_dropped(lost)
         self._journal.drain()
 
     @property
@@ -73,13 +81,10 @@ class Worker:
         orphaned = os.getppid() != self._supervisor
         return orphaned or not self._signals.isdisjoint((signal.SIGINT, signal.SIGTERM))
 
-    def _keep_fresh(self) -> None:
-        while True:
-            time.sleep(TICK)
-            if forced := signal.SIGHUP in self._signals:
-                self._signals.discard(signal.SIGHUP)
-            self._reloader.refresh(forced)
-            self._reloader.reader.refresh()
+    def _reload(self) -> None:
+        if forced := signal.SIGHUP in self._signals:
+            self._signals.discard(signal.SIGHUP)
+        self._reloader.refresh(forced)
 
     def _tick(self, seconds: float = TICK) -> None:
         if not self._listener.is_alive:
@@ -87,6 +92,6 @@ class Worker:
         if self._service.is_stuck:
             # A thread cannot be stopped. With the worker gone, the MTA applies its own default.
             raise RuntimeError("a scan is stuck past its deadline")
-        self._row.beat()
+        self._own_status.beat(self._jobs.is_failing)
         self._listener.wake_pool()
         time.sleep(seconds)

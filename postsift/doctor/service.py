@@ -12,9 +12,8 @@ from postsift.engine.checks.gtube import GTUBE
 from postsift.engine.errors import PostsiftError
 from postsift.engine.settings.policy import Policy
 from postsift.engine.state import SYSTEM_STATE, StateFolder
-from postsift.engine.store.database import sqlite_path
-from postsift.engine.store.databases import Databases
-from postsift.milter.client import MilterClient
+from postsift.engine.store.databases import Databases, sqlite_path
+from postsift.milter.client import TRIAL_QUEUE_ID, MilterClient
 from postsift.sockets import Address
 
 _UNWRITABLE = """
@@ -32,7 +31,7 @@ def check_daemon(address: Address, policy: Policy) -> Diagnosis:
             client.connect("")
             client.mail("")
             client.rcpt("postmaster")
-            outcome = client.send_message(message, "DOCTOR")
+            outcome = client.send_message(message, TRIAL_QUEUE_ID)
     except PermissionError:
         return Diagnosis("problem", f"you may not use {address}", "Run doctor with sudo.")
     except OSError as error:

@@ -4,9 +4,11 @@ import random
 import shutil
 import signal
 import socket
+import sqlite3
 import sys
 import urllib.request
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 
 import pytest
 
@@ -107,7 +109,9 @@ def test_a_new_model_lets_mail_in_flight_finish(folder, trained):
         before, workers = daemon.logged(daemon.send(mail()))["score"], daemon.workers()
         with daemon.client() as client:
             begin(client)
-            shutil.copytree(StateFolder(trained).models, daemon.state / "models")
+            shutil.copytree(
+                StateFolder(trained).models, daemon.state / "models", dirs_exist_ok=True
+            )
             wait_for(lambda: len(daemon.workers()) == 2, "a second worker")
             assert fate(client.send_message(gtube())) == "tag"
         wait_for(lambda: is_replaced(daemon, workers), "the old worker to leave")
@@ -198,13 +202,16 @@ def test_idle_and_broken_clients_harm_nobody(folder, tcp):
         assert daemon.workers() == workers
 
 
-def test_metrics_cover_all_workers_and_outlive_them(folder):
-    port = free_port()
+def fetch(port, path):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-    def page(path):
+    try:
         return opener.open(f"http://127.0.0.1:{port}{path}", timeout=20).read().decode()
+    except urllib.error.HTTPError as error:
+        return f"{error.code} {error.read().decode()}"
 
+
+def test_metrics_cover_all_workers_and_outlive_them(folder):
+    page = partial(fetch, port := free_port())
     with Daemon(folder, "", f"--metrics=127.0.0.1:{port}", workers=2) as daemon:
         for _ in range(20):
             daemon.send(gtube())
@@ -224,3 +231,71 @@ def test_systemd_is_kept_informed(folder, monkeypatch):
         monkeypatch.setenv("NOTIFY_SOCKET", str(folder / "notify"))
         with Daemon(folder):
             assert [systemd.recv(99) for _ in range(2)] == [b"READY=1", b"WATCHDOG=1"]
+
+
+def test_health_and_metrics_tell_of_a_database_that_fails(folder):
+    page = partial(fetch, port := free_port())
+    (folder / "state").mkdir()
+    (folder / "state/postsift.db").touch(0o600)
+    with Daemon(folder, "", f"--metrics=127.0.0.1:{port}") as daemon:
+        wait_for(lambda: page("/health").startswith("503 the database"), "the complaint")
+        assert (page("/alive"), fate(daemon.send(gtube()))) == ("ok\n", "tag")
+        assert 'postsift_database_failing{database="local"} 1.0' in page("/metrics")
+        (folder / "state/postsift.db").unlink()
+        wait_for(lambda: page("/health") == "ok\n", "health")
+
+
+def test_a_fault_in_one_check_is_logged_and_counted(folder):
+    page = partial(fetch, port := free_port())
+    with Daemon(folder, "", f"--metrics=127.0.0.1:{port}", command=FAULTY) as daemon:
+        daemon.may_fail = True
+        outcome = daemon.send(mail(SPAM_TEXT, subject="fail one check"))
+        assert fate(outcome) == "tag" and "CHECK_FAILED" in daemon.logged(outcome)["reasons"]
+        assert "the check disguise failed" in daemon.log.read_text()
+        assert "postsift_step_faults_total 1.0" in page("/metrics")
+
+
+def test_mail_that_the_lists_decide_is_read_under_guard(folder):
+    with Daemon(
+        folder, 'origin.allow = ["203.0.113.9"]\nactions.deadline = 1', command=FAULTY
+    ) as daemon:
+        daemon.may_fail, workers = True, daemon.workers()
+        assert daemon.logged(daemon.send(mail(subject="raise")))["reasons"] == "ALLOWED"
+        with pytest.raises(ConnectionError):
+            daemon.send(mail(subject="stick"))
+        wait_for(lambda: is_replaced(daemon, workers), "a new worker")
+
+
+@pytest.mark.parametrize("damaged", ["20300101-000000/weights.safetensors", "current"])
+def test_a_damaged_model_does_not_keep_the_daemon_from_starting(folder, damaged):
+    models = shutil.copytree(Daemon.usual_models, folder / "state/models")
+    before = StateFolder(folder / "state").current_name()
+    shutil.copytree(models / before, models / "20300101-000000")
+    (models / "current").write_text(f"20300101-000000\n{before}\n")
+    (models / damaged).write_bytes(b"\xffdamaged")
+    with Daemon(folder) as daemon:
+        assert fate(daemon.send(gtube())) == "tag"
+        log = daemon.log.read_text()
+    assert '"error"' in log and f"the model {'starter' if damaged == 'current' else before}" in log
+
+
+def test_after_a_clean_stop_the_one_file_has_everything(folder):
+    with Daemon(folder, workers=2) as daemon:
+        for _ in range(10):
+            daemon.send(mail())
+    copy = shutil.copy(daemon.state / "postsift.db", folder / "copy.db")
+    with closing(sqlite3.connect(copy)) as database:
+        assert database.execute("SELECT count(*) FROM history").fetchone() == (10,)
+
+
+@pytest.mark.parametrize("setting", ["text = false", "days = 0"])
+def test_text_that_is_no_longer_wanted_leaves_the_disk(folder, setting):
+    def is_on_disk():
+        return any(b"marmalade" in file.read_bytes() for file in daemon.state.glob("*.db*"))
+
+    with Daemon(folder, workers=2) as daemon:
+        for number in range(60):
+            daemon.send(mail("marmalade " * 9 * number, subject="marmalade"))
+        wait_for(is_on_disk, "the history")
+        daemon.write_policy(f"history.{setting}")
+        wait_for(lambda: not is_on_disk(), "the text to go")

@@ -1,120 +1,28 @@
 import json
 import os
-import random
 import shutil
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
 
 from postsift.engine.content.extract import Extract
-from postsift.engine.content.model_files import STARTER, load_model
-from postsift.engine.feedback.feedback import Feedback
-from postsift.engine.feedback.lesson import correction_of, read_lesson
 from postsift.engine.state import StateFolder
 from postsift.engine.training import retrain
 from postsift.engine.training.examples import Example, kept_examples
-from tests.rigs.common import ROOT, postsift, wait_for
+from tests.rigs.common import POSTSIFT, ROOT, postsift, wait_for
 from tests.rigs.daemon import Daemon, fate
 from tests.rigs.mail import (
     HAM_TEXT,
-    NOTICE,
     PITCH,
     SPAM_TEXT,
+    VARIANT,
     gtube,
     mail,
     multipart,
-    random_text,
     write_mbox,
 )
-
-MODEL = load_model(STARTER)
-VARIANT = PITCH.replace("Hello", "Good morning").replace("Tuesdays", "Fridays")
-SIMILAR = PITCH[:130] + " Prices start at forty pounds, and we also mend gates, sheds and fences."
-
-
-def taught(*lessons):
-    """Each lesson is a message, its label and who says so."""
-    made = [
-        correction_of(read_lesson(raw, ""), user, is_spam, n, MODEL)
-        for n, (raw, is_spam, user) in enumerate(lessons)
-    ]
-    return Feedback().with_corrections(made)
-
-
-def test_near_duplicates_follow_and_similar_mail_moves(judge):
-    feedback = taught((mail(PITCH), True, ""))
-    for raw in (mail(PITCH), mail(VARIANT, author="b@other.test")):
-        verdict = judge(raw, feedback=feedback)
-        assert (judge(raw).action, verdict.action, verdict.stage) == ("accept", "tag", "feedback")
-    assert 1 < judge(mail(SIMILAR), feedback=feedback).score - judge(mail(SIMILAR)).score <= 10.001
-
-
-@pytest.mark.parametrize(
-    ("wrong", "other"),
-    [
-        (PITCH, HAM_TEXT),
-        (
-            "ご注文ありがとうございます。商品は明日発送いたします。",
-            "来週の会議は火曜日に変更になりましたのでお知らせいたします。",
-        ),
-        (
-            "您的订单已经发货，预计周五送达，请注意查收。",
-            "下周的会议改到周二上午，请大家准时参加。",
-        ),
-        ("", "Thanks"),
-    ],
-)
-def test_wrong_corrections_do_not_swing_unrelated_mail(judge, wrong, other):
-    feedback = taught(*((mail(wrong + " x" * n, "One"), True, "") for n in range(5)))
-    raw = mail(other, "Other", "b@other.test")
-    assert judge(raw, feedback=feedback).score == pytest.approx(judge(raw).score, abs=0.5)
-
-
-def test_feedback_alone_never_rejects_or_holds(judge):
-    feedback = taught((mail(PITCH), True, ""))
-    for raw in (mail(PITCH), mail(SIMILAR)):
-        just_above = judge(raw).score + 0.5
-        policy = f"[actions]\nreject = {just_above}\nquarantine = {just_above}"
-        assert judge(raw, policy, feedback).action == "tag"
-
-
-def test_a_rescued_notice_does_not_clear_its_copies(judge):
-    feedback = taught((mail(NOTICE), False, ""))
-    assert judge(mail(NOTICE.replace("40%", "45%")), feedback=feedback).action == "accept"
-    program = b'Content-Type: application/zip; name="a.zip"\r\n\r\n'
-    for copy in (
-        mail(NOTICE, author="a@other.test"),
-        mail(NOTICE.replace("bank.test", "evil.test")),
-        mail(NOTICE + "https://bank.test/a\n" * 60 + "https://evil.test/"),
-        mail(NOTICE, headers="Reply-To: a@evil.test\n"),
-        mail(NOTICE + "<form action='https://evil.test/'>", kind="text/html"),
-        mail(NOTICE + "<meta http-equiv=Refresh content='0;url=//evil.test'>", kind="text/html"),
-        mail(NOTICE + "<a href='mailto:a@evil.test?subject=x'>reply</a>", kind="text/html"),
-        b"From: a@sender.test\r\n" + multipart(mail(NOTICE), program),
-    ):
-        assert judge(copy, feedback=feedback).score == judge(copy).score
-
-
-def test_a_users_correction_is_their_own_until_three_agree(judge):
-    def actions(*lessons):
-        people = ("pat+news@example.org", "sam@example.org")
-        return [judge(mail(PITCH), "", taught(*lessons), recipients=(to,)).action for to in people]
-
-    pat, others = (mail(PITCH), True, "pat@example.org"), [(mail(VARIANT), True, u) for u in "ab"]
-    assert actions(pat) == actions((mail(PITCH), True, "pat")) == ["tag", "accept"]
-    assert actions(pat, (mail(VARIANT), True, "pat@example.org"), others[0]) == ["tag", "accept"]
-    assert actions(pat, *others) == ["tag", "tag"]
-    assert actions(pat, *others, (mail(PITCH), False, "sam")) == ["tag", "accept"]
-    assert actions(pat, *others, (mail(PITCH), False, "")) == ["tag", "accept"]
-
-
-def test_a_correction_is_found_among_thousands(judge):
-    chance = random.Random(0)
-    noise = [(mail(random_text(chance, True) + PITCH[:60]), True, "") for _ in range(2000)]
-    assert (
-        judge(mail(VARIANT), feedback=taught((mail(PITCH), True, ""), *noise)).stage == "feedback"
-    )
 
 
 def history(daemon, *options, rows=1):
@@ -292,7 +200,7 @@ def test_a_worse_model_does_not_go_live(trained, starter):
     )
 
 
-def test_training_on_mistakes_alone_only_nudges_the_starter(tmp_path, judge):
+def test_training_on_mistakes_alone_only_nudges_the_starter(tmp_path, judge, starter):
     site = f"--state={tmp_path}"
     # Upside down, as a filter's mistakes are.
     postsift("learn", "ham", site, write_mbox(tmp_path / "a", 12, True))
@@ -302,7 +210,7 @@ def test_training_on_mistakes_alone_only_nudges_the_starter(tmp_path, judge):
     postsift("model", "use", name, site)
     for text in (HAM_TEXT, SPAM_TEXT):
         found = json.loads(postsift("check", "--json", site, "-", stdin=mail(text)))
-        assert found["score"] == pytest.approx(judge(mail(text)).score, abs=3)
+        assert found["score"] == pytest.approx(judge(mail(text), model=starter).score, abs=3)
 
 
 def test_evaluate_online(tmp_path):
@@ -331,3 +239,41 @@ def test_evaluate_online(tmp_path):
     assert missed("--corrections=0") == [30, 30]
     alone, corrected = missed("--shuffle", "--learn-share=0.5")
     assert 5 < alone < 25 and corrected == 0
+
+
+def test_a_preview_without_text_uses_the_new_points_and_owns_up_to_what_it_cannot_know(folder):
+    program = b'Content-Type: application/octet-stream; name="a.exe"\r\n\r\nAAAA'
+    rule = '[[rules]]\nname = "BENCH"\ntext = "benches"\n'
+    old = f'history.text = false\norigin.allow = ["192.0.2.1"]\n{rule}points = 1'
+    with Daemon(folder, old) as daemon:
+        daemon.send(multipart(mail(), program))
+        daemon.send(mail(PITCH))
+        daemon.send(gtube(), ip="192.0.2.1")
+        history(daemon, rows=3)
+
+    def preview(policy):
+        (folder / "new.toml").write_text(policy)
+        site = [f"--state={daemon.state}", f"--policy={daemon.policy}"]
+        lines = postsift("policy", "preview", folder / "new.toml", *site).splitlines()
+        return [line.split("  ")[0].split()[-1] for line in lines if "->" in line]
+
+    assert preview(old) == []
+    assert preview(f"points.executable = 99\nactions.reject = 50\n{old}") == ["reject"]
+    assert preview(old.replace("points = 1", 'action = "reject"')) == ["reject"]
+    assert preview(old.replace("benches", "chairs")) == ["unknown", "unknown"]
+    assert preview(old.replace("192.0.2.1", "192.0.2.2")) == ["unknown"]
+
+
+def test_corrections_can_be_searched_and_a_cut_list_says_so(tmp_path):
+    site = f"--state={tmp_path}"
+    postsift("learn", "spam", "--user=pat", site, stdin=mail(PITCH, author="a@bulk.test"))
+    postsift("learn", "ham", "--user=sam", site, stdin=mail())
+
+    def users(*options):
+        lines = postsift("history", "--corrections", "--json", site, *options).splitlines()
+        return [json.loads(line)["user"] for line in lines]
+
+    assert users("--to=PAT") == users("--from=bulk") == users("--text=benches") == ["pat"]
+    assert (users("--since=5m"), users("--until=5m")) == (["sam", "pat"], [])
+    command = [*POSTSIFT, "history", "--corrections", "--limit=1", site]
+    assert "more than 1" in subprocess.run(command, capture_output=True, text=True).stderr

@@ -127,3 +127,27 @@ def test_harness_defers_while_the_daemon_is_down(folder):
     with Harness(folder, Address(folder / "none.sock")) as harness, harness.smtp() as smtp:
         smtp.ehlo()
         assert smtp.mail("a@sender.test")[0] == 451
+
+
+@pytest.mark.parametrize("kind", [Postfix, Sendmail])
+@pytest.mark.parametrize("raw", [b"", b"\r\njust a body\r\n", b"no header at all\r\n"])
+def test_a_message_without_header_fields_over_tcp(folder, kind, raw):
+    """A remote client's message gets none from Postfix either."""
+    Postfix.socket_in(folder)
+    listen = f"inet:127.0.0.1:{free_port()}" if kind is Postfix else None
+    settings = {"settings": "milter_content_timeout = 10s"} if kind is Postfix else {}
+    with (
+        Daemon(folder, listen=listen) as daemon,
+        kind(folder, daemon.address, "tempfail", **settings) as mta,
+    ):
+        with mta.smtp_from("198.51.100.20") if kind is Postfix else mta.smtp() as smtp:
+            smtp.sendmail("a@sender.test", TO, raw)
+        assert b"X-Spam-Status: No" in mta.delivered(1)[0]
+
+
+def test_a_flood_of_inherited_marks_is_past_a_limit(mta):
+    with mta.smtp() as smtp, pytest.raises(smtplib.SMTPDataError) as refused:
+        smtp.sendmail("a@sender.test", TO, mail(headers="X-Spam-Level: *\n" * 201))
+    assert refused.value.smtp_code == 554 and b"more than 200" in refused.value.smtp_error
+    head, _ = deliver(mta, mail(headers="X-Spam-Level: *\n" * 200))
+    assert head.get_all("X-Spam-Level") == [""]

@@ -9,14 +9,17 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+import psycopg
 import pytest
+from sqlalchemy import text
 
 from postsift.engine.state import StateFolder
 from postsift.engine.store.databases import Databases
 from tests.rigs.common import POSTSIFT, free_port, postsift, wait_for
 from tests.rigs.daemon import Daemon, fate
 from tests.rigs.mail import PITCH, gtube, mail
-from tests.rigs.servers import PASSWORD, Postgres
+from tests.rigs.servers import PASSWORD, PgBouncer, Postgres
+from tests.rigs.stand_in import NAME as STAND_IN
 
 
 def start(stack, folder, name, url):
@@ -61,22 +64,27 @@ def test_one_history_and_one_set_of_corrections(site):
 
 def test_models_travel_with_their_checksum(site, labelled):
     url, one, two = site
-    with Databases(StateFolder(one.state), url).site() as database:
-        assert database.claim_training()
+    with (
+        Databases(StateFolder(one.state), url).site() as database,
+        database.training_lock() as is_held,
+    ):
+        assert is_held
         assert "on another host" in on(two, url, "train", *labelled[:2], status=1)
     on(one, url, "train", "--no-starter", *labelled[:2])
     name = StateFolder(one.state).current_name()
     wait_for(lambda: f"model {name} is now in use" in two.log.read_text(), "the model")
     on(two, url, "model", "rollback")
     for host in (one, two):
-        wait_for(lambda log=host.log: "model starter is now in use" in log.read_text(), "rollback")
+        wait_for(
+            lambda log=host.log: f"model {STAND_IN} is now in use" in log.read_text(), "rollback"
+        )
 
     StateFolder(two.state).remove_model(name)
     with Databases(StateFolder(one.state), url).site() as database:
-        database.query("UPDATE model_files SET data = data || 'x' WHERE file = 'lstm.onnx'")
+        database.execute(text("UPDATE model_files SET data = data || 'x' WHERE file = 'lstm.onnx'"))
     on(one, url, "model", "use", name)
     wait_for(lambda: "fails its checksum" in two.log.read_text(), "the complaint")
-    assert (StateFolder(two.state).current_name(), fate(two.send(gtube()))) == ("starter", "tag")
+    assert (StateFolder(two.state).current_name(), fate(two.send(gtube()))) == (STAND_IN, "tag")
 
 
 def test_an_outage_under_load_loses_no_mail_and_no_row(folder):
@@ -149,10 +157,16 @@ def test_migrate_moves_everything(folder, postgres, trained):
         Databases(StateFolder(single.state)).site() as own,
         Databases(StateFolder(single.state), url).site() as shared,
     ):
-        tables = ["* FROM history", "* FROM extracts", "* FROM sizes", "hash, time FROM contacts"]
+        tables = [
+            "* FROM history",
+            "* FROM extracts",
+            "* FROM sizes",
+            "* FROM recipients",
+            "hash, time FROM contacts",
+        ]
         for table in (*tables, "digest, person, is_spam, time, sketch, lesson FROM corrections"):
             query = f"SELECT {table} ORDER BY 1"
-            assert own.query(query) == shared.query(query) != []
+            assert own.rows(text(query)) == shared.rows(text(query)) != []
     with ExitStack() as stack:
         other = start(stack, folder, "mx2", url)
         wait_for(
@@ -189,3 +203,28 @@ def test_the_password_can_stay_off_the_command_line(postgres, tmp_path):
     command = [*POSTSIFT, "history", f"--database={url}"]
     assert subprocess.run(command, capture_output=True).returncode == 1
     postsift(*command[3:], env={"PGPASSFILE": str(tmp_path / "pgpass")})
+
+
+def test_a_database_that_is_not_utf8_is_refused_with_the_remedy(postgres):
+    with psycopg.connect(postgres.url("postgres"), autocommit=True) as connection:
+        connection.execute("CREATE DATABASE latin ENCODING LATIN1 LOCALE 'C' TEMPLATE template0")
+    error = postsift("history", f"--database={postgres.url('latin')}", status=1)
+    assert "its encoding is LATIN1" in error and "createdb" in error
+
+
+def test_behind_pgbouncer_in_transaction_mode(folder, postgres):
+    with ExitStack() as stack:
+        url = stack.enter_context(PgBouncer(folder, postgres)).url(postgres.new_database())
+        hosts = [start(stack, folder, name, url) for name in ("mx1", "mx2")]
+        for count in range(1, 9):
+            for host in hosts:
+                host.send(mail())
+            wait_for(lambda count=count: len(rows(hosts[0], url)) == 2 * count, "the rows")
+        assert not any("fails" in host.log.read_text() for host in hosts)
+        for _ in range(5):
+            with (
+                Databases(StateFolder(folder), url).site() as database,
+                database.training_lock() as first,
+                database.training_lock() as second,
+            ):
+                assert (first, second) == (True, False)

@@ -35,6 +35,7 @@ def watched(folder, monkeypatch):
 
 
 def test_serve(folder, watched):
+    (folder / "state").mkdir()
     with Daemon(folder, wrapper=watched) as daemon:
         stages = {
             daemon.logged(daemon.send(s.read_bytes()))["stage"] for s in SAMPLES.glob("*.eml")
@@ -44,8 +45,10 @@ def test_serve(folder, watched):
     assert "lstm" in stages
 
 
-def test_check(watched):
-    checked = subprocess.run([*watched, *POSTSIFT, "check", SAMPLES], stdout=subprocess.PIPE)
+def test_check(folder, watched):
+    checked = subprocess.run(
+        [*watched, *POSTSIFT, "check", f"--state={folder}", SAMPLES], stdout=subprocess.PIPE
+    )
     assert b" lstm " in checked.stdout
 
 

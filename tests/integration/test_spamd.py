@@ -1,14 +1,24 @@
 """The spamd protocol, with Debian's spamc and Exim."""
 
+import json
 import socket
 import subprocess
 import zlib
+from contextlib import ExitStack
 
 import pytest
 
 from postsift.sockets import Address
-from tests.rigs.common import PROGRAMS, free_port, open_folder, require, wait_for
-from tests.rigs.daemon import Daemon
+from tests.rigs.common import (
+    POSTSIFT,
+    PROGRAMS,
+    free_port,
+    open_folder,
+    postsift,
+    require,
+    wait_for,
+)
+from tests.rigs.daemon import AS_NOBODY, Daemon, fate
 from tests.rigs.mail import NOTICE, PITCH, gtube, mail
 from tests.rigs.servers import exim_says
 
@@ -81,6 +91,10 @@ def test_tell_holds_for_that_user(port):
         (b"CHECK SPAMC/1.5\r\nContent-length: -1\r\n\r\n", 76),
         (b"CHECK SPAMC/1.5\r\nContent-length: 900000000\r\n\r\n", 65),
         (b"CHECK SPAMC/1.5\r\nCompress: zlib\r\n\r\nnot zlib", 65),
+        (b"CHECK SPAMC/1.5\r\nCompress: zlib\r\n\r\n" + zlib.compress(gtube())[:90], 65),
+        (b"CHECK SPAMC/1.5\r\nCompress: zlib\r\n\r\n" + zlib.compress(b"a") * 2, 65),
+        (b"CHECK SPAMC/1.5\r\nCompress: gzip\r\n\r\ntext", 76),
+        (b"PROCESS SPAMC/1.5\r\nContent-le", 76),
         (b"TELL SPAMC/1.5\r\nSet: local\r\n\r\ntext", 76),
         (b"CHECK SPAMC/1.5\r\n\r\n", 0),
     ],
@@ -134,3 +148,47 @@ def test_exim(port, folder):
     assert "550 spam with 1000.0 points" in exim_says(folder, port, gtube())
     accepted = exim_says(folder, port, mail())
     assert "250 OK id=" in accepted and "defer" not in accepted
+
+
+def test_ping_needs_no_blank_line_and_gets_past_idle_clients(port):
+    address = Address(None, "127.0.0.1", port)
+    with ExitStack() as clients:
+        for number in range(900):
+            clients.enter_context(address.connect(20)).sendall(
+                b"CHECK SPAMC/1.5\r\n" * (number % 2)
+            )
+        with address.connect(20) as monitor:  # less than idle clients are otherwise given
+            monitor.sendall(b"PING SPAMC/1.2\r\n")
+            assert monitor.recv(99) == b"SPAMD/1.5 0 PONG\r\n"
+        assert spamc(port, gtube(), "-c")[0] == 1
+
+
+def test_with_a_full_disk_no_part_of_a_message_passes_for_the_whole(folder):
+    port, raw = free_port(), gtube() + b"padding\r\n" * 600_000
+    limited = ["prlimit", "--fsize=3000000", *POSTSIFT]
+    with Daemon(folder, "", f"--spamd=127.0.0.1:{port}", command=limited):
+        assert ask(port, b"PROCESS SPAMC/1.5\r\n\r\n" + raw).startswith(b"SPAMD/1.1 75 ")
+        assert b"Spam: True" in ask(port, b"CHECK SPAMC/1.5\r\n\r\n" + raw)
+        # spamc then passes the message on as it is.
+        command = [SPAMC, "-d", "127.0.0.1", "-p", str(port), "-s", "9000000"]
+        assert subprocess.run(command, input=raw, capture_output=True).stdout == raw
+
+
+@pytest.mark.parametrize("over_tcp", [False, True])
+@pytest.mark.parametrize(("mail_users", "action"), [("[]", "accept"), ('["4321"]', "tag")])
+def test_only_a_mail_user_speaks_for_many(folder, over_tcp, mail_users, action):
+    require(SPAMC.exists(), "spamc")
+    port, path = free_port(), folder / "state/spamd.sock"
+    listen = f"--spamd=127.0.0.1:{port}" if over_tcp else f"--spamd=unix:{path}"
+    where = ["-d", "127.0.0.1", "-p", str(port)] if over_tcp else ["-U", path]
+    as_user = [each.replace("65534", "4321") for each in AS_NOBODY]
+    with Daemon(folder, f"feedback.mail_users = {mail_users}", listen) as daemon:
+        for name in ("a", "b", "c"):
+            tell = [*as_user, SPAMC, *where, "-L", "spam", "-u", name]
+            subprocess.run(tell, input=mail(PITCH), check=True)
+        wait_for(lambda: fate(daemon.send(mail(PITCH), to=["c@example.org"])) == "tag")
+        assert fate(daemon.send(mail(PITCH), to=["sam@example.org"])) == action
+    listed = postsift("history", "--corrections", "--json", f"--state={daemon.state}").splitlines()
+    assert {json.loads(line)["told_by"] for line in listed} == {
+        "4321" if action == "accept" else ""
+    }

@@ -20,12 +20,16 @@ class Daemon:
     """`postsift serve`, never as root. DNS is off unless the policy has a [dns] table."""
 
     may_fail = False
+    # The models folder that a new state starts with. None leaves it the starter.
+    usual_models = None
 
     def __init__(
         self, folder, policy="", *options, listen=None, workers=1, command=POSTSIFT, wrapper=()
     ):
         self.folder = folder
         self.state = folder / "state"
+        if self.usual_models and not self.state.exists():
+            shutil.copytree(self.usual_models, self.state / "models")
         self.state.mkdir(parents=True, exist_ok=True)
         self.policy = folder / "policy.toml"
         self.write_policy(policy)
@@ -33,7 +37,8 @@ class Daemon:
         self.log = folder / "daemon.log"
         self.queue_ids = count(1)
         if os.geteuid() == 0:
-            shutil.chown(self.state, 65534)
+            for path in (self.state, *self.state.glob("models"), *self.state.glob("models/**/*")):
+                shutil.chown(path, 65534)
             command = [*AS_NOBODY, *command]
         command = [*command, "serve", f"--listen={self.address}", f"--workers={workers}", *options]
         command += [f"--policy={self.policy}", f"--state={self.state}"]

@@ -7,6 +7,8 @@ import time
 
 from postsift.cli import main
 from postsift.engine import context
+from postsift.engine.checks import disguise
+from postsift.engine.checks.check import Phase, Step
 
 real_read = context.read_body
 hoard = []
@@ -26,6 +28,12 @@ def faulty_read(head, clock):
     return message
 
 
+def faulty_check(scanned):
+    if scanned.message.subject == "fail one check":
+        raise ValueError
+
+
 if __name__ == "__main__":
     context.read_body = faulty_read
+    disguise.CHECK.steps[Phase.BODY] = Step(faulty_check, None)
     main()

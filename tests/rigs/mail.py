@@ -6,21 +6,16 @@ from postsift.engine.checks.gtube import GTUBE
 from postsift.milter.harness.tour import SAMPLES
 
 HAM_TEXT = (SAMPLES / "01-colleague.eml").read_text().partition("\n\n")[2]
-SPAM_TEXT = (SAMPLES / "05-advance-fee.eml").read_text().partition("\n\n")[2] + (
-    "Dear friend, congratulations: I seek your urgent assistance as my next of kin, to claim this\n"
-    "inheritance of the deceased. Contact me for details of this business proposal. God bless.\n"
-)
-# Spam that the starter lets through, and a message with a link that it flags.
+SPAM_TEXT = (SAMPLES / "05-advance-fee.eml").read_text().partition("\n\n")[2]
+# Spam that the stand-in model lets through, and a message with a link that it flags.
 PITCH = (
     "Hello, I run a small studio that restores garden benches and wondered whether your office "
     "has any that need work. We collect on Tuesdays, sand and oil them in our barn, and bring them "
     "back within the week. Let me know if a visit would suit you, and I will add you to the "
     "round.\n"
 )
-NOTICE = SPAM_TEXT + (
-    "Winner!!! Your compensation fund of USD 5,000,000 is waiting, dear beneficiary. Reply "
-    "urgently\nwith your full name, address and phone number: https://bank.test/notice\n"
-)
+VARIANT = PITCH.replace("Hello", "Good morning").replace("Tuesdays", "Fridays")
+NOTICE = SPAM_TEXT + "The details are at https://bank.test/notice\n"
 HAM_WORDS = "meeting patch review kernel agenda notes release build thanks draft lunch".split()
 SPAM_WORDS = "winner pills casino million urgent lottery cheap bonus loan prize crypto".split()
 COMMON_WORDS = "the a to of and you we for is on this with today please our new now see".split()

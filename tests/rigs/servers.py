@@ -8,7 +8,7 @@ from itertools import count
 
 import psycopg
 
-from tests.rigs.common import PROGRAMS, free_port, require, wait_for
+from tests.rigs.common import PROGRAMS, free_port, is_listening, require, wait_for
 from tests.rigs.daemon import AS_NOBODY
 
 PASSWORD = "s3cret-Pw"
@@ -68,6 +68,40 @@ class Postgres:
         except psycopg.OperationalError:
             return False
         return True
+
+
+class PgBouncer:
+    """In transaction mode, handing out its server connections in turn."""
+
+    def __init__(self, folder, postgres):
+        program = PROGRAMS / "usr/sbin/pgbouncer"
+        require(program.exists(), "pgbouncer")
+        self.port, self.behind = free_port(), postgres.port
+        (folder / "users").write_text(f'"postsift" "{PASSWORD}"\n')
+        (folder / "pgbouncer.ini").write_text(f"""[databases]
+* = host=127.0.0.1 port={postgres.port}
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {self.port}
+unix_socket_dir =
+auth_type = scram-sha-256
+auth_file = {folder}/users
+pool_mode = transaction
+server_round_robin = 1
+""")
+        command = [*AS_NOBODY, program, folder / "pgbouncer.ini"]
+        self.process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+        wait_for(lambda: is_listening(self.port), "pgbouncer")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait(30)
+
+    def url(self, direct):
+        return direct.replace(f":{self.behind}/", f":{self.port}/")
 
 
 def as_installed(folder, script):

@@ -1,0 +1,45 @@
+"""What the policy says where the checks have no say: after a failure, and when only observing."""
+
+from typing import get_args
+
+from postsift.engine.reasons import register
+from postsift.engine.settings.policy import Policy
+from postsift.engine.verdict import Action, Envelope, RecipientVerdict, Reply, Verdict
+
+SCAN_FAILED = register(
+    "SCAN_FAILED", "The scan failed or passed its deadline, and `on_error` applies.", "verdict"
+)
+CHECK_FAILED = register(
+    "CHECK_FAILED", "One check failed, and the others judged it. It is at worst tagged.", "verdict"
+)
+_WOULD = {
+    action: register(
+        f"WOULD_{action.upper()}", f"postsift only observes; it would {action}.", "verdict"
+    )
+    for action in get_args(Action)
+}
+_FAILED_REPLY = Reply("451", "4.3.0", "The spam filter could not scan the message; try again later")
+
+
+def failure(cause: str, envelope: Envelope, policy: Policy) -> Verdict:
+    return observed(unscanned(cause, envelope, policy), policy)
+
+
+def unscanned(cause: str, envelope: Envelope, policy: Policy) -> Verdict:
+    action = policy.actions.on_error
+    reply = _FAILED_REPLY if action == "tempfail" else None
+    outcome = RecipientVerdict("", action, 0.0, "error", (SCAN_FAILED.because(cause),), 5.0, reply)
+    return Verdict(*outcome[1:], tuple(outcome._replace(address=a) for a in envelope.recipients))
+
+
+def observed(verdict: Verdict, policy: Policy) -> Verdict:
+    if not (policy.actions.observe and verdict.marks_message):
+        return verdict
+    reason = _WOULD[verdict.action].because(f"only observing; would {verdict.action}")
+    return verdict._replace(
+        action="accept",
+        reasons=(*verdict.reasons, reason),
+        reply=None,
+        recipients=tuple(r._replace(action="accept", reply=None) for r in verdict.recipients),
+        marks_message=False,
+    )

@@ -1,0 +1,95 @@
+"""The one door for what an admin does. The command line is thin over it.
+
+Each part is imported on first use, since the store and training are slow to load.
+"""
+
+import logging
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from postsift.engine.content.model import Model
+from postsift.engine.errors import StoreError
+from postsift.engine.feedback.feedback import Feedback
+from postsift.engine.policy.load import load_policy
+from postsift.engine.settings.policy import Policy
+from postsift.engine.state import StateFolder
+from postsift.engine.store.databases import Databases
+
+if TYPE_CHECKING:
+    from postsift.engine.site.history import SiteHistory
+    from postsift.engine.site.learning import Learning
+    from postsift.engine.site.lists import SiteLists
+    from postsift.engine.site.models import SiteModels
+    from postsift.engine.site.training import Training
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Site:
+    """A site as it stands now. The policy and the model are read once; make a new one to reread."""
+
+    databases: Databases
+    # None stands for the built-in policy.
+    policy_file: Path | None = None
+
+    @property
+    def state(self) -> StateFolder:
+        return self.databases.state
+
+    @cached_property
+    def policy(self) -> Policy:
+        return load_policy(self.policy_file)
+
+    @cached_property
+    def model(self) -> Model:
+        return self.state.load_model()
+
+    @cached_property
+    def feedback(self) -> Feedback:
+        """From the shared database, or else from this host's copy."""
+        databases = self.databases
+        for connect in (databases.site_if_any, databases.local_if_any)[: 2 if databases.url else 1]:
+            try:
+                with connect(2) or nullcontext() as database:
+                    if not database:
+                        break
+                    from postsift.engine.store.corrections import caught_up
+
+                    return caught_up(Feedback(), database)
+            except StoreError as error:
+                log.warning("corrections cannot be read from %s", error)
+        return Feedback()
+
+    @property
+    def history(self) -> "SiteHistory":
+        from postsift.engine.site.history import SiteHistory
+
+        return SiteHistory(self)
+
+    @property
+    def learning(self) -> "Learning":
+        from postsift.engine.site.learning import Learning
+
+        return Learning(self)
+
+    @property
+    def lists(self) -> "SiteLists":
+        from postsift.engine.site.lists import SiteLists
+
+        return SiteLists(self.policy_file)
+
+    @property
+    def models(self) -> "SiteModels":
+        from postsift.engine.site.models import SiteModels
+
+        return SiteModels(self.databases)
+
+    @property
+    def training(self) -> "Training":
+        from postsift.engine.site.training import Training
+
+        return Training(self)

@@ -1,0 +1,78 @@
+"""Corrections: making them, listing them and taking them back."""
+
+from collections.abc import Iterable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from postsift.engine.errors import PostsiftError
+from postsift.engine.feedback.lesson import Correction, Lesson, read_lesson
+from postsift.engine.mail.limits import LimitError
+from postsift.engine.mail.mailboxes import Stored
+from postsift.engine.site import Site
+from postsift.engine.store import corrections
+from postsift.engine.store.entries import Search, first_id_at
+
+_PREFIX = "correction:"
+
+
+class Learnt(NamedTuple):
+    changed: int
+    # The users whose own corrections of these messages stay, when the admin made this one.
+    other_users: list[str]
+
+
+@dataclass(frozen=True)
+class Learning:
+    site: Site
+
+    def lessons_in(self, mail: Iterable[Stored]) -> list[Lesson]:
+        lessons = []
+        for stored in mail:
+            try:
+                lessons.append(read_lesson(stored.raw, self.site.policy.actions.subject_prefix))
+            except LimitError as error:
+                raise PostsiftError(f"{stored.name}: {error}; nothing was learnt") from error
+        return lessons
+
+    def lesson_named(self, name: str) -> Lesson:
+        """By the id of an entry in the history, or of a correction."""
+        if name.startswith(_PREFIX):
+            for correction, lesson in self.corrections(Search()):
+                if correction_id(correction) == name:
+                    return lesson
+            raise PostsiftError(f"there is no correction {name}")
+        if not (text := self.site.history.entry(name).text):
+            raise PostsiftError(f"the history has no text for {name}; give the message itself")
+        return text.lesson
+
+    def learn(
+        self, lessons: list[Lesson], is_spam: bool | None, user: str = "", all_users: bool = False
+    ) -> Learnt:
+        """Labels messages for a user, or without one for the site. None takes the label back."""
+        model = self.site.model
+        with self.site.databases.site() as database:
+            users = corrections.users_of(database, lessons) if all_users else [user]
+            changed = sum(corrections.learn(database, lessons, u, is_spam, model) for u in users)
+            others = [] if user else corrections.users_of(database, lessons)
+        return Learnt(changed, [each for each in others if each])
+
+    def corrections(self, search: Search) -> list[tuple[Correction, Lesson]]:
+        """Those in force, the newest first. The search's recipient is the user who made one."""
+        with self.site.databases.site_if_any() or nullcontext() as database:
+            found = list(corrections.lessons(database)) if database else []
+        return [pair for pair in reversed(found) if _matches(search, *pair)]
+
+
+def correction_id(correction: Correction) -> str:
+    return _PREFIX + correction.digest[:12]
+
+
+def _matches(search: Search, correction: Correction, lesson: Lesson) -> bool:
+    extract = lesson.extract
+    return (
+        search.since <= first_id_at(correction.time) < search.until
+        and search.sender.lower() in lesson.author
+        and search.recipient.lower() in correction.user
+        and (not search.text or search.text.lower() in f"{extract.subject}\n{extract.text}".lower())
+    )

@@ -1,0 +1,101 @@
+"""Adds recipients, hosts, counters and the spool, and each correction's voter and heading."""
+
+import time
+
+import msgspec
+import sqlalchemy as sa
+from alembic import op
+
+from postsift.engine.feedback.lesson import Lesson
+from postsift.engine.store.entries import first_id_at, time_of_id
+
+revision = "2"
+down_revision = "1"
+
+
+def upgrade() -> None:
+    _add_recipients()
+    _add_hosts_and_clock()
+    _extend_corrections()
+    op.create_table(
+        "counters",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("until", sa.BigInteger, primary_key=True),
+        sa.Column("host", sa.Text, primary_key=True),
+        sa.Column("value", sa.BigInteger),
+        sa.Column("change", sa.BigInteger),
+    )
+    op.create_index("counters_by_change", "counters", ["change"])
+    op.create_table(
+        "spool",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("kind", sa.Text),
+        sa.Column("due", sa.Double),
+        sa.Column("tries", sa.Integer),
+        sa.Column("about", sa.Text),
+        sa.Column("data", sa.LargeBinary),
+    )
+    op.create_index("spool_by_due", "spool", ["kind", "due"])
+
+
+def _add_recipients() -> None:
+    connection = op.get_bind()
+    recipients = op.create_table(
+        "recipients",
+        sa.Column("id", sa.BigInteger, primary_key=True),
+        sa.Column("host", sa.Text, primary_key=True),
+        sa.Column("address", sa.Text, primary_key=True),
+        sa.Column("action", sa.Text),
+        sqlite_with_rowid=False,
+    )
+    history = sa.table("history", *map(sa.column, ("id", "host", "recipients", "action")))
+    has_several = history.c.recipients.contains("\n")
+    single = sa.select(history).where(history.c.recipients != "", ~has_several)
+    connection.execute(recipients.insert().from_select(list(recipients.c), single))
+    several = sa.select(history).where(has_several).execution_options(yield_per=5000)
+    for page in connection.execute(several).partitions():
+        rows = [
+            {"id": row.id, "host": row.host, "address": address, "action": row.action}
+            for row in page
+            for address in set(row.recipients.split("\n")) - {""}
+        ]
+        op.bulk_insert(recipients, rows)
+    op.create_index("recipients_by_address", "recipients", ["address", "id"])
+
+
+def _add_hosts_and_clock() -> None:
+    """Until a host says what it wants kept, it is taken to want what is there."""
+    hosts = op.create_table(
+        "hosts",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("days", sa.Double),
+        sa.Column("megabytes", sa.Double),
+        sa.Column("keeps_text", sa.Integer),
+        sa.Column("seen", sa.Double),
+    )
+    ask, now = op.get_bind().execute, time.time()
+    first, last = (
+        ask(sa.text(f"SELECT {end}(id) FROM history")).scalar() for end in ("min", "max")
+    )
+    if first is not None and last is not None:
+        now = min(now, time_of_id(last))
+        size = float(ask(sa.text("SELECT sum(history + extracts) FROM sizes")).scalar() or 0)
+        wanted = {"days": (now - time_of_id(first)) / 86400 + 1, "megabytes": size / 0.9e6 + 1}
+        recent = sa.text("SELECT DISTINCT host FROM history WHERE id >= :since")
+        names = ask(recent, {"since": first_id_at(now - 86400)}).scalars()
+        op.bulk_insert(hosts, [wanted | {"name": n, "keeps_text": 1, "seen": now} for n in names])
+    ask(sa.text("INSERT INTO settings VALUES ('clock', :clock)"), {"clock": f"{now} {now}"})
+
+
+def _extend_corrections() -> None:
+    op.add_column("corrections", sa.Column("voter", sa.Text, server_default=""))
+    op.add_column("corrections", sa.Column("heading", sa.Text))
+    ask = op.get_bind().execute
+    kept = sa.text("SELECT digest, lesson FROM corrections WHERE lesson IS NOT NULL")
+    headings = [
+        {"digest": digest, "heading": msgspec.msgpack.decode(lesson, type=Lesson).heading(1)}
+        for digest, lesson in ask(kept)
+    ]
+    if headings:
+        ask(sa.text("UPDATE corrections SET heading = :heading WHERE digest = :digest"), headings)
+    op.create_index("corrections_by_heading", "corrections", ["heading"])

@@ -1,0 +1,134 @@
+"""The tables of today's format. migrations/ leads here from each earlier one."""
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+FORMAT = 2
+metadata = MetaData()
+
+settings = Table(
+    "settings",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)
+# Narrow and in order of time, so that a search reads it straight through.
+history = Table(
+    "history",
+    metadata,
+    Column("id", BigInteger, primary_key=True),
+    Column("host", Text, primary_key=True),
+    Column("queue_id", Text),
+    Column("action", Text),
+    Column("stage", Text),
+    Column("score", Double),
+    Column("client", Text),
+    Column("sender", Text),
+    Column("author", Text),
+    # One a line, for showing them and for matching any part of one.
+    Column("recipients", Text),
+    Column("message_id", Text),
+    Column("subject", Text),
+    Column("details", Text),
+    Index("history_by_queue_id", "queue_id"),
+    sqlite_with_rowid=False,
+)
+# Each recipient of an entry, for finding exactly one person's mail.
+recipients = Table(
+    "recipients",
+    metadata,
+    Column("id", BigInteger, primary_key=True),
+    Column("host", Text, primary_key=True),
+    Column("address", Text, primary_key=True),
+    Column("action", Text),
+    Index("recipients_by_address", "address", "id"),
+    sqlite_with_rowid=False,
+)
+extracts = Table(
+    "extracts",
+    metadata,
+    Column("id", BigInteger, primary_key=True),
+    Column("host", Text, primary_key=True),
+    Column("body", Text),
+    Column("rest", Text),
+)
+# The bytes that each minute of the history takes, so that pruning need not measure it.
+sizes = Table(
+    "sizes",
+    metadata,
+    Column("minute", BigInteger, primary_key=True, autoincrement=False),
+    Column("history", BigInteger),
+    Column("extracts", BigInteger),
+)
+# What each host that shares the database wants kept.
+hosts = Table(
+    "hosts",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("days", Double),
+    Column("megabytes", Double),
+    Column("keeps_text", Integer),
+    Column("seen", Double),
+)
+corrections = Table(
+    "corrections",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("person", Text, primary_key=True),
+    Column("is_spam", Integer),
+    Column("time", Double),
+    Column("change", BigInteger),
+    Column("sketch", LargeBinary),
+    Column("lesson", LargeBinary),
+    Column("voter", Text, server_default=""),
+    Column("heading", Text),
+    Index("corrections_by_change", "change"),
+    Index("corrections_by_heading", "heading"),
+)
+contacts = Table(
+    "contacts",
+    metadata,
+    Column("hash", BigInteger, primary_key=True, autoincrement=False),
+    Column("time", Double),
+    Column("change", BigInteger),
+    Index("contacts_by_change", "change"),
+)
+# Each host adds only to its own rows, so that copies of a row can be merged.
+counters = Table(
+    "counters",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("until", BigInteger, primary_key=True),
+    Column("host", Text, primary_key=True),
+    Column("value", BigInteger),
+    Column("change", BigInteger),
+    Index("counters_by_change", "change"),
+)
+spool = Table(
+    "spool",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("kind", Text),
+    Column("due", Double),
+    Column("tries", Integer),
+    Column("about", Text),
+    Column("data", LargeBinary),
+    Index("spool_by_due", "kind", "due"),
+)
+model_files = Table(
+    "model_files",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("file", Text, primary_key=True),
+    Column("sha256", Text),
+    Column("data", LargeBinary),
+)

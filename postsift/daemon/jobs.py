@@ -1,0 +1,123 @@
+"""What the daemon does with its databases behind the scans, which only ever touch memory."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from postsift.daemon.reloader import Reloader
+from postsift.daemon.scheduler import Scheduler
+from postsift.engine.counters import Counters
+from postsift.engine.errors import BusyStore
+from postsift.engine.settings.sections import History
+from postsift.engine.store import corrections, counters, retention
+from postsift.engine.store.courier import Courier
+from postsift.engine.store.databases import Link
+from postsift.engine.store.models import Models
+from postsift.engine.store.schema import START
+from postsift.engine.store.writer import HistoryWriter
+
+_SOON = 0.25
+_PRUNE_EVERY = 30.0
+_EXPIRE_EVERY = 3600.0
+log = logging.getLogger(__name__)
+
+
+class LocalJobs:
+    """A worker's jobs, on the database in the state folder."""
+
+    def __init__(
+        self, scheduler: Scheduler, reloader: Reloader, count_dropped: Callable[[int], None]
+    ) -> None:
+        self.history = HistoryWriter(count_dropped)
+        self.counters = Counters()
+        self._reloader = reloader
+        local = reloader.databases.local
+        self._reading = Link(partial(reloader.databases.local_to_read, patience=0.2))
+        self._writing = Link(partial(local, patience=2, is_durable=False))
+        self._counted = START
+        self._expired = time.monotonic()
+        pruning = _Pruning(reloader, Link(partial(local, patience=2)), is_shared=False)
+        self._jobs = [
+            scheduler.every(_SOON, "reading corrections", self._read),
+            scheduler.every(_SOON, "writing history", self._write, runs_at_stop=True),
+            scheduler.every(_SOON, "pruning history", pruning.run),
+        ]
+
+    @property
+    def is_failing(self) -> bool:
+        """A database that is only busy will come back by itself."""
+        return any(job.fault and not isinstance(job.fault, BusyStore) for job in self._jobs)
+
+    def _read(self) -> None:
+        with self._reading.use() as database:
+            feedback = corrections.caught_up(self._reloader.feedback, database)
+            if time.monotonic() > self._expired + _EXPIRE_EVERY:
+                feedback = replace(feedback, contacts=corrections.current_contacts(database))
+                self.counters.drop_expired()
+                self._expired = time.monotonic()
+            self._reloader.feedback = feedback
+
+    def _write(self) -> None:
+        policy = self._reloader.policy
+        with self._writing.use() as database:
+            if self.history.waiting:
+                self.history.write(database, policy.history)
+            if self.counters.unsent() or self._counted != self._reloader.feedback.cursor:
+                self._counted = counters.exchange(
+                    database, self.counters, policy.host, self._counted
+                )
+
+
+class SharedJobs:
+    """The courier's jobs, which join the local database to the shared one."""
+
+    def __init__(
+        self, scheduler: Scheduler, reloader: Reloader, count_dropped: Callable[[int], None]
+    ) -> None:
+        self._state = reloader.databases.state
+        self._courier = Courier(count_dropped)
+        self._local, self._shared = Link(reloader.databases.local), Link(reloader.databases.site)
+        self._pruning = _Pruning(reloader, self._shared, is_shared=True)
+        self._job = scheduler.every(2 * _SOON, "the shared database", self._run, runs_at_stop=True)
+
+    @property
+    def is_failing(self) -> bool:
+        return bool(self._job.fault)
+
+    def _run(self) -> None:
+        try:
+            # First, so that this host's limits are known before its verdicts arrive.
+            self._pruning.run()
+        finally:
+            with self._shared.use() as shared, self._local.use() as local:
+                self._courier.exchange(local, shared)
+                self._courier.follow(Models(self._state, shared))
+
+
+class _Pruning:
+    """Prunes now and then, and at once when the limits change."""
+
+    def __init__(self, reloader: Reloader, link: Link, is_shared: bool) -> None:
+        self._reloader = reloader
+        self._link = link
+        self._is_shared = is_shared
+        self._due = 0.0
+        self._own: History | None = None
+        self._applied: History | None = None
+
+    def run(self) -> None:
+        policy = self._reloader.policy
+        if policy.history == self._own and time.monotonic() < self._due:
+            return
+        with self._link.use() as database:
+            host = policy.host if self._is_shared else None
+            applied = retention.prune(database, policy.history, host)
+        if applied not in (policy.history, self._applied):
+            log.info(
+                "the shared history keeps %g days and %g MB, %s text: the most that any host wants",
+                *(applied.days, applied.megabytes, "with" if applied.text else "without"),
+            )
+        self._own, self._applied = policy.history, applied
+        self._due = time.monotonic() + _PRUNE_EVERY
