@@ -47,10 +47,10 @@ STARTERS = click.option(
 )
 
 
-def blind_starter(corpora, folder, without=None):
-    out = folder / (f"without-{without}" if without else "train-only")
+def blind_starter(corpora, folder, without=()):
+    out = folder / "-".join(("without", *without) if without else ("train-only",))
     if not out.exists():
-        options = [f"--without=/{without}/"] if without else []
+        options = [f"--without=/({'|'.join(without)})/"] if without else []
         subprocess.run(
             [sys.executable, "-m", "starter", corpora, f"--out={out}", *options], check=True
         )
@@ -163,7 +163,8 @@ def on_a_small_site(corpus, starter):
 def main(corpora, starters, extra_mail, small_sites):
     on_the_first_day(blind_starter(corpora, starters), corpora, extra_mail / "test")
     if small_sites:
-        rows = (on_a_small_site(corpora / n, blind_starter(corpora, starters, n)) for n in NAMES)
+        starter = blind_starter(corpora, starters, NAMES)
+        rows = (on_a_small_site(corpora / name, starter) for name in NAMES)
         print_table([f"{SITE_MESSAGES} messages of", "postsift", "bogofilter"], rows)
 
 
