@@ -9,8 +9,10 @@ from postsift.engine.feedback.feedback import Feedback
 from postsift.engine.mail.attachments.hazards import hazards_by_name
 from postsift.engine.mail.links import Link
 from postsift.engine.mail.message import Message, read_head, read_message
+from postsift.engine.origin.standing import ALLOWED
 from postsift.engine.scan import judge
 from postsift.engine.settings.policy import Policy
+from postsift.engine.settings.site import SiteSettings
 from postsift.engine.store.entries import HistoryEntry, StoredText
 from postsift.engine.verdict import Action, Envelope, Sender
 
@@ -18,7 +20,7 @@ from postsift.engine.verdict import Action, Envelope, Sender
 def action_under(
     policy: Policy, entry: HistoryEntry, current: Policy, model: Model, feedback: Feedback
 ) -> Action | None:
-    """What `policy` would have done. None if that depends on text that was not kept."""
+    """What `policy` would have done. None if that depends on something that was not kept."""
     details, text = entry.details, entry.text
     envelope = Envelope(entry.client, details.helo, entry.sender, entry.recipients, details.login)
     message = _as_far_as_kept(text) if text else None
@@ -33,10 +35,18 @@ def action_under(
     head = replace(head, authors=[entry.author] if entry.author else [])
     context = Context(envelope, head, policy, model, feedback, recollection=recollection)
     action = judge(context).action
-    if text or not context.undecided or context.is_settled or policy.actions.observe:
+    if context.is_settled or policy.actions.observe:
         return action
-    tried = {rule.conditions for rule in current[Rules]}
-    return action if was_judged and all(r.conditions in tried for r in policy[Rules]) else None
+    tried = {(rule.conditions, rule.also_allowed) for rule in current[Rules]}
+    new = [rule for rule in policy[Rules] if (rule.conditions, rule.also_allowed) not in tried]
+    if not context.undecided:
+        is_allowed = any(each.standing.kind == "trusted" for each in context.recipients)
+        new = [rule for rule in new if is_allowed and rule.also_allowed]
+    if text:
+        return None if any(rule.needs_results for rule in new) else action
+    was_read = was_judged and all(reason.code != ALLOWED.name for reason in details.reasons)
+    is_same_site = policy[SiteSettings] == current[SiteSettings]
+    return action if not new and (not context.undecided or (was_read and is_same_site)) else None
 
 
 def _as_far_as_kept(text: StoredText) -> Message:
@@ -46,6 +56,7 @@ def _as_far_as_kept(text: StoredText) -> Message:
     return replace(
         headers,
         subject=extract.subject,
+        author_name=extract.author_name,
         text=extract.text,
         links=links,
         attachments=text.attachments,

@@ -9,10 +9,11 @@ import msgspec
 
 from postsift.engine.feedback.contacts import contacts_made
 from postsift.engine.feedback.lesson import Lesson, lesson_of
-from postsift.engine.mail.addresses import canonical_address
+from postsift.engine.mail.addresses import canonical_address, domain_of, organisation
 from postsift.engine.mail.attachments.found import Attachment
 from postsift.engine.reasons import CODES, Reason
 from postsift.engine.settings.policy import Policy
+from postsift.engine.settings.site import SiteSettings
 from postsift.engine.verdict import Action, Envelope, Sender, Stage, Verdict
 
 # An id is the microseconds since 2026, and ten bits that tell the threads of a host apart.
@@ -118,6 +119,15 @@ def without_quotations(details: Details) -> Details:
     return msgspec.structs.replace(details, reasons=reasons)
 
 
+def _is_from_colleague(envelope: Envelope, verdict: Verdict, policy: Policy) -> bool:
+    if verdict.is_spam or not (
+        verdict.head and verdict.sender and verdict.sender.author == "proven"
+    ):
+        return False
+    owner = organisation(domain_of(verdict.head.author))
+    return owner in policy[SiteSettings].own_domains(envelope.recipients)
+
+
 def entry_of(envelope: Envelope, verdict: Verdict, queue_id: str, policy: Policy) -> HistoryEntry:
     head, message = verdict.head, verdict.message
     differing = {
@@ -144,7 +154,9 @@ def entry_of(envelope: Envelope, verdict: Verdict, queue_id: str, policy: Policy
             verdict.authentication,
             differing,
         ),
-        contacts=tuple(contacts_made(envelope, head)) if head and envelope.login else (),
+        contacts=tuple(contacts_made(envelope, head, _is_from_colleague(envelope, verdict, policy)))
+        if head
+        else (),
     )
     if not policy.history.keeps_text or envelope.login:
         return entry.without_text()

@@ -1,4 +1,4 @@
-"""The cases in tests/cases/fraud against dnsmasq."""
+"""The cases in tests/cases/fraud against dnsmasq, and names that the daemon learns."""
 
 import json
 import tomllib
@@ -8,9 +8,10 @@ import pytest
 from postsift.engine.policy.load import parse_policy
 from postsift.engine.scan import scan
 from postsift.engine.verdict import Envelope
-from tests.rigs.common import ROOT, open_folder, postsift
+from tests.rigs.common import ROOT, open_folder, postsift, wait_for
+from tests.rigs.daemon import Daemon
 from tests.rigs.dns import Dns
-from tests.rigs.fraud import INBOX, PERMITTED, fixed_model
+from tests.rigs.fraud import INBOX, PERMITTED, fixed_model, letter
 
 CASES = ROOT / "tests/cases/fraud"
 EXPECTED = json.loads((CASES / "expected.json").read_text())
@@ -46,3 +47,27 @@ def test_check_gives_the_reason(dns, tmp_path):
     options = [f"--policy={tmp_path}/p.toml", f"--ip={PERMITTED}", f"--to={INBOX}"]
     shown = postsift("check", "--json", *options, CASES / "boss-name-look-alike.eml")
     assert "passes for 'Alex Example'" in shown and json.loads(shown)["action"] == "tag"
+
+
+def test_the_daemon_learns_names_and_a_preview_tries_new_ones(dns, folder):
+    def reasons(author, **more):
+        address = author.partition("<")[2].rstrip(">")
+        outcome = daemon.send(letter(author), address, to=[INBOX], ip=PERMITTED, **more)
+        return daemon.logged(outcome)["reasons"]
+
+    with Daemon(folder, dns.policy) as daemon:
+        assert "COLLEAGUE_NAME" not in reasons("Sam Sample <s1@freemail.example>")
+        reasons("Alex Example <alex@harbourmill.example>")
+        reasons("Robin Model <rm1@harbourmill.example>", login="robin")
+        for name in ("Alex Example", "Robin Model"):
+            author = f"{name} <x@freemail.example>"
+            wait_for(lambda author=author: "COLLEAGUE_NAME" in reasons(author), "the name")
+    (folder / "new.toml").write_text('[site.people]\n"Sam Sample" = []' + dns.policy)
+    changes = postsift(
+        "policy",
+        "preview",
+        folder / "new.toml",
+        f"--state={daemon.state}",
+        f"--policy={daemon.policy}",
+    )
+    assert "s1@freemail.example" in changes
