@@ -14,8 +14,8 @@ import numpy as np
 from bench.common import CORPORA, DEFAULT_POLICY, files, messages, print_table
 from bench.peers import Bogofilter
 from bench.speed import replay
+from postsift.engine.networks import parse_ip
 from postsift.engine.origin.lists import best_match
-from postsift.engine.origin.networks import parse_ip
 from postsift.engine.policy.load import parse_policy
 from tests.rigs.common import POSTSIFT, cpu_seconds, free_port, open_folder, postsift, wait_for
 from tests.rigs.daemon import Daemon, fate

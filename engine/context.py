@@ -12,8 +12,8 @@ from postsift.engine.feedback.feedback import Feedback
 from postsift.engine.mail.addresses import canonical_address
 from postsift.engine.mail.limits import LimitError
 from postsift.engine.mail.message import Head, Message, read_body
+from postsift.engine.networks import is_public, parse_ip
 from postsift.engine.origin.client import find_client
-from postsift.engine.origin.networks import is_public, parse_ip
 from postsift.engine.origin.results import Authentication
 from postsift.engine.origin.standing import UNKNOWN, Identity, Standing, standing
 from postsift.engine.reasons import Code, Reason

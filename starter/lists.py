@@ -9,8 +9,8 @@ from pathlib import Path
 import click
 
 from postsift.engine import lists
-from postsift.engine.lists.hosts import is_reserved
 from postsift.engine.mail.addresses import organisation
+from postsift.engine.mail.hosts import is_reserved
 
 # A country's ending would count against all its honest senders. These few are sold worldwide.
 _SOLD_WORLDWIDE = {"cc", "cf", "ga", "gq", "ml", "pw", "su", "tk"}

@@ -2,8 +2,8 @@
 
 from postsift.engine.checks.check import Check, Needs, Phase
 from postsift.engine.context import Context, Ruling
+from postsift.engine.networks import parse_ip
 from postsift.engine.origin.lists import best_match
-from postsift.engine.origin.networks import parse_ip
 
 CHECK = Check("exemptions", needs=Needs.ENVELOPE, quotes_mail=False)
 SKIPPED = CHECK.code("SKIPPED", "The client is in `skip_networks`.")

@@ -12,13 +12,13 @@ from postsift.engine.content.likeness import plain, shape
 from postsift.engine.content.people import keys_in
 from postsift.engine.context import Context
 from postsift.engine.feedback.contacts import is_reply, was_written_to, writes_from
-from postsift.engine.lists.hosts import is_free_mail, is_well_known
 from postsift.engine.mail.addresses import (
     canonical_address,
     domain_of,
     organisation,
     split_mailboxes,
 )
+from postsift.engine.mail.hosts import is_free_mail, is_well_known
 from postsift.engine.mail.names import shown_name
 from postsift.engine.origin.lists import without_tag
 from postsift.engine.reasons import Code

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from postsift.engine.checks.check import Check, Phase
 from postsift.engine.checks.sender import Sign
 from postsift.engine.context import Context
-from postsift.engine.lists.hosts import kind_of
 from postsift.engine.mail.addresses import domain_of, organisation
+from postsift.engine.mail.hosts import kind_of
 from postsift.engine.mail.message import Message
 
 CHECK = Check("links")

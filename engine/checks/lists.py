@@ -7,8 +7,8 @@ relay, and for the sendmail command.
 
 from postsift.engine.checks.check import Check, Needs, Phase
 from postsift.engine.context import Context, Refusal
+from postsift.engine.networks import parse_ip
 from postsift.engine.origin.lists import best_match
-from postsift.engine.origin.networks import parse_ip
 from postsift.engine.origin.standing import is_blocked_by_envelope
 from postsift.engine.verdict import Reply
 

@@ -15,8 +15,8 @@ from postsift.engine.feedback.contacts import (
     resembles_known_domain,
     was_written_to,
 )
-from postsift.engine.lists.hosts import is_free_mail, is_well_known
 from postsift.engine.mail.addresses import domain_of, organisation, split_mailboxes
+from postsift.engine.mail.hosts import is_free_mail, is_well_known
 from postsift.engine.reasons import Code
 from postsift.engine.settings.site import SiteSettings
 

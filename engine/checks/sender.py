@@ -10,16 +10,16 @@ from collections.abc import Iterator
 
 from postsift.engine.checks.authentication import ARC_TRUSTED, KNOWN_FORWARDER
 from postsift.engine.checks.check import Check, Phase
+from postsift.engine.content.brands import brands_in
 from postsift.engine.content.fold import fold
 from postsift.engine.context import Context
-from postsift.engine.lists.brands import brands_in
-from postsift.engine.lists.hosts import is_free_mail, is_well_known, kind_of, looks_random
 from postsift.engine.mail.addresses import (
     domain_of,
     has_public_suffix,
     organisation,
     split_mailboxes,
 )
+from postsift.engine.mail.hosts import is_free_mail, is_well_known, kind_of, looks_random
 from postsift.engine.mail.message import Head, Message
 from postsift.engine.reasons import Code
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from postsift.engine.content.fold import fold, letter_disguises
-from postsift.engine.lists.hosts import is_reserved
 from postsift.engine.mail.addresses import domain_of, organisation, split_mailboxes
+from postsift.engine.mail.hosts import is_reserved
 from postsift.engine.mail.links import Link, links_in_text
 from postsift.engine.mail.message import Message
 from postsift.engine.mail.views import new_words

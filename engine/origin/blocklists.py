@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from postsift.engine.mail.addresses import organisation
+from postsift.engine.networks import Network, is_public, parse_ip
 from postsift.engine.origin.faults import DnsFailure, warn_hourly
 from postsift.engine.origin.listings import Hit, Kind, Listing, weigh
-from postsift.engine.origin.networks import Network, is_public, parse_ip
 from postsift.engine.origin.resolver import Lookups
 from postsift.engine.origin.zones import Blocklist
 

@@ -4,8 +4,8 @@ import re
 from typing import NamedTuple
 
 from postsift.engine.mail.message import Head
+from postsift.engine.networks import Network, parse_ip
 from postsift.engine.origin.lists import EntryList, best_match
-from postsift.engine.origin.networks import Network, parse_ip
 from postsift.engine.verdict import Envelope
 
 _FROM_CLAUSE = re.compile(r"\s*from\s+(\S+)(.*?)\sby\s", re.IGNORECASE | re.DOTALL)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from postsift.engine.mail.addresses import canonical_address, canonical_domain
-from postsift.engine.origin.networks import Network, parse_network
+from postsift.engine.networks import Network, parse_network
 
 Key = str | Network
 ENTRY_FORMS = "an address, a domain, *.domain, an IP address or a CIDR network"

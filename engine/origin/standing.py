@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from postsift.engine.networks import Network
 from postsift.engine.origin.lists import EntryList, Key, best_match
-from postsift.engine.origin.networks import Network
 from postsift.engine.reasons import Reason, register
 from postsift.engine.verdict import Proof
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from postsift.engine.checks.authentication import AuthenticationSettings
+from postsift.engine.networks import Network
 from postsift.engine.origin.lists import EntryList, Key, best_match
-from postsift.engine.origin.networks import Network
 from postsift.engine.origin.standing import Lists
 from postsift.engine.policy.reach import overreach, own_entries
 from postsift.engine.settings.fields import OFF

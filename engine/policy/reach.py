@@ -2,8 +2,8 @@
 
 from postsift.engine.lists import domains
 from postsift.engine.mail.addresses import organisation
+from postsift.engine.networks import Network, is_loopback, is_public
 from postsift.engine.origin.lists import Key, keys_for
-from postsift.engine.origin.networks import Network, is_loopback, is_public
 from postsift.engine.settings.policy import Policy
 from postsift.engine.settings.site import SiteSettings
 

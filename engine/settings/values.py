@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from postsift.engine.endpoints import split_host_port
+from postsift.engine.networks import parse_ip, parse_network
 from postsift.engine.origin.lists import ENTRY_FORMS, parse_entry
-from postsift.engine.origin.networks import parse_ip, parse_network
 
 
 class Kind(NamedTuple):

@@ -129,7 +129,7 @@ def milter_address(text: str | None, option: str) -> "Address":
 
 
 def envelope(ip: str | None, helo: str, sender: str | None, to: tuple[str, ...]) -> "Envelope":
-    from postsift.engine.origin.networks import parse_ip
+    from postsift.engine.networks import parse_ip
     from postsift.engine.verdict import Envelope
 
     if ip and not parse_ip(ip):

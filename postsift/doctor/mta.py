@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from postsift.engine.errors import PostsiftError
 from postsift.engine.files import read_text
-from postsift.engine.origin.networks import is_loopback, parse_ip
+from postsift.engine.networks import is_loopback, parse_ip
 from postsift.sockets import Address
 
 POSTFIX_QUEUE = Path("/var/spool/postfix")

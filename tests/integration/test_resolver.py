@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
+from postsift.engine.networks import parse_ip
 from postsift.engine.origin.client import Client
-from postsift.engine.origin.networks import parse_ip
 from postsift.engine.origin.resolver import DnsFailure, Lookups, Resolver
 from postsift.engine.origin.spf_check import check_spf
 from tests.rigs.common import ROOT, require, wait_for

@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from postsift.engine.checks.corrections import FeedbackSettings
+from postsift.engine.networks import Network, is_loopback, parse_ip
 from postsift.engine.origin.lists import best_match
-from postsift.engine.origin.networks import Network, is_loopback, parse_ip
 from postsift.engine.settings.policy import Policy
 
 _CREDENTIALS = struct.Struct("iII")

@@ -1,10 +1,10 @@
 import pytest
 
 from postsift.engine.mail.message import read_head
+from postsift.engine.networks import parse_ip
 from postsift.engine.origin import faults
 from postsift.engine.origin.authenticate import authenticate
 from postsift.engine.origin.client import Client
-from postsift.engine.origin.networks import parse_ip
 from postsift.engine.origin.resolver import Lookups, Resolver
 from tests.rigs.dns import Zone
 

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from postsift.engine.mail.links import host_of
+from postsift.engine.networks import parse_ip
 from postsift.engine.origin.account_keys import public_name
 from postsift.engine.origin.blocklists import Blocklists
 from postsift.engine.origin.listings import weigh_again
-from postsift.engine.origin.networks import parse_ip
 from postsift.engine.origin.resolver import Lookups, Resolver
 from postsift.engine.origin.zones import parse_blocklist
 from postsift.engine.policy.load import PolicyError, parse_policy

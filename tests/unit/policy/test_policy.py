@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from postsift.engine.networks import parse_ip
 from postsift.engine.origin.lists import EntryList, parse_entry
-from postsift.engine.origin.networks import parse_ip
 from postsift.engine.policy.lint import warnings
 from postsift.engine.policy.list_files import read_list_file
 from postsift.engine.policy.load import load_policy

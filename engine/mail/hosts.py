@@ -6,7 +6,7 @@ from typing import Literal
 
 from postsift.engine.lists import domains
 from postsift.engine.mail.addresses import organisation
-from postsift.engine.origin.networks import is_public, parse_ip
+from postsift.engine.networks import is_public, parse_ip
 
 Kind = Literal[
     "reserved", "address", "shortener", "shared", "rented", "popular", "abused-ending", "unknown"
