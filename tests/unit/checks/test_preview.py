@@ -6,8 +6,8 @@ import pytest
 
 from postsift.engine.feedback.feedback import NO_FEEDBACK
 from postsift.engine.policy.load import parse_policy
-from postsift.engine.preview import action_under
 from postsift.engine.scan import scan
+from postsift.engine.site.preview import action_under
 from postsift.engine.store.entries import entry_of
 from postsift.engine.verdict import Envelope
 from tests.rigs.common import NO_DNS
