@@ -3,12 +3,15 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TypeVar
 
+from postsift.engine.mail.headers import Raw
 from postsift.engine.mail.limits import MAX_STORED_BYTES, LimitError
 from postsift.engine.mail.message import read_head
 from postsift.engine.mail.parts import Part, find_parts
 from postsift.engine.mail.stored import unframed
 
+AnyRaw = TypeVar("AnyRaw", bound=Raw)
 _MARK = "x-spam-type"
 _MESSAGE_TYPES = ("message/rfc822", "message/global", "application/vnd.ms-outlook")
 _MESSAGE_ENDINGS = (".eml", ".emlx", ".msg")
@@ -20,29 +23,35 @@ _REPORT_BYTES = 50_000
 _WRAPPINGS = 5
 
 
-def is_mail(start: bytes) -> bool:
+def is_mail(start: Raw) -> bool:
     head = read_head(start)
-    return bool(_FIELD.match(start, head.start)) and not _USUAL_FIELDS.isdisjoint(head.by_name)
+    return bool(_FIELD.match(head.raw, head.start)) and not _USUAL_FIELDS.isdisjoint(head.by_name)
 
 
-def without_report(raw: bytes) -> bytes:
+def without_report(raw: AnyRaw) -> AnyRaw | bytes:
     """The original, if SpamAssassin's `report_safe` has wrapped it, once or on several hosts."""
+    inner: AnyRaw | bytes = raw
     for _ in range(_WRAPPINGS):
-        if raw.find(_MARK.encode() + b"=original", 0, _REPORT_BYTES) < 0:
+        if (original := _wrapped_in(inner)) is None:
             break
-        head = read_head(raw)
-        try:
-            wrapper = find_parts(raw, head.start)[0]
-        except LimitError:
-            break
-        if len(wrapper.children) != 2 or wrapper.children[1].parameter(_MARK) != "original":
-            break
-        original = _content(wrapper.children[1], wrapper)
-        # SpamAssassin copies the From field. A spammer must not get another's mail learnt as his.
-        if wrapper.children[0].media_type != "text/plain" or _author(original) != head.author:
-            break
-        raw = original
-    return raw
+        inner = original
+    return inner
+
+
+def _wrapped_in(raw: Raw) -> bytes | None:
+    if raw.find(_MARK.encode() + b"=original", 0, _REPORT_BYTES) < 0:
+        return None
+    head = read_head(raw)
+    try:
+        wrapper = find_parts(raw, head.start)[0]
+    except LimitError:
+        return None
+    if len(wrapper.children) != 2 or wrapper.children[1].parameter(_MARK) != "original":
+        return None
+    original = _content(wrapper.children[1], wrapper)
+    # SpamAssassin copies the From field. A spammer must not get another's mail learnt as his.
+    is_report = wrapper.children[0].media_type == "text/plain" and _author(original) == head.author
+    return original if is_report else None
 
 
 def attached_messages(raw: bytes) -> list[bytes]:

@@ -19,7 +19,7 @@ from tests.rigs.common import (
     wait_for,
 )
 from tests.rigs.daemon import AS_NOBODY, Daemon, fate
-from tests.rigs.mail import NOTICE, PITCH, gtube, mail
+from tests.rigs.mail import NOTICE, PITCH, gtube, mail, wrapped
 from tests.rigs.servers import exim_says
 
 SPAMC = PROGRAMS / "usr/bin/spamc"
@@ -83,6 +83,13 @@ def test_tell_holds_for_that_user(port):
     wait_for(lambda: spamc(port, raw, "-u", "pat", "-c")[0] == 0, "the correction to go")
 
 
+@pytest.mark.parametrize("padding", [0, 3_000_000])  # the larger is kept in a file
+def test_tell_learns_the_message_inside_a_report(port, padding):
+    raw, options = mail(f"Benches, {padding}.\n" + "\n" * padding), ("-u", "lee", "-s", "9000000")
+    assert b"successfully" in spamc(port, wrapped(raw), *options, "-L", "spam")[1]
+    assert b"successfully" in spamc(port, raw, *options, "-L", "forget")[1]
+
+
 @pytest.mark.parametrize(
     ("request_", "status"),
     [
@@ -96,6 +103,7 @@ def test_tell_holds_for_that_user(port):
         (b"CHECK SPAMC/1.5\r\nCompress: gzip\r\n\r\ntext", 76),
         (b"PROCESS SPAMC/1.5\r\nContent-le", 76),
         (b"TELL SPAMC/1.5\r\nSet: local\r\n\r\ntext", 76),
+        (b"TELL SPAMC/1.5\r\nSet: local\r\nMessage-class: ham\r\n\r\n%PDF-1.7", 65),
         (b"CHECK SPAMC/1.5\r\n\r\n", 0),
     ],
 )

@@ -1,4 +1,4 @@
-"""Mail as Dovecot itself stores it."""
+"""Mail as Dovecot itself stores it, and as users forward it."""
 
 import random
 import shlex
@@ -10,8 +10,8 @@ import pytest
 from postsift.engine.errors import PostsiftError
 from postsift.engine.mail.mailboxes import read_paths
 from postsift.engine.mail.message import read_message
-from tests.rigs.common import PROGRAMS, require
-from tests.rigs.mail import mail, random_text
+from tests.rigs.common import PROGRAMS, postsift, require
+from tests.rigs.mail import PITCH, enclosed, forwarded, mail, random_text
 from tests.rigs.servers import as_installed
 
 # Long enough for several blocks of LZ4.
@@ -49,3 +49,18 @@ def test_dbox_is_refused_with_a_command_that_converts_it(folder, kind):
     doveadm(folder, settings, f"{verb} {place.replace('/tmp', f'{folder}/home')}")
     (copy,) = read_paths([folder / "home/export"])
     assert read_message(copy.raw).text == read_message(LONG).text
+
+
+def test_learn_attached_learns_the_message_and_not_the_report(tmp_path):
+    site, report = f"--state={tmp_path}", forwarded(enclosed(mail(PITCH)))
+    assert "Learnt 1 as spam" in postsift("learn", "spam", site, "--attached", stdin=report)
+    assert "Forgot 0" in postsift("learn", "forget", site, stdin=report)
+    assert "Forgot 1" in postsift("learn", "forget", site, stdin=mail(PITCH))
+    refusal = postsift("learn", "spam", site, "--attached", stdin=mail(), status=1)
+    assert "has no attached message" in refusal
+
+
+def test_learn_refuses_what_is_not_mail(tmp_path):
+    site = f"--state={tmp_path}"
+    assert "is not mail" in postsift("learn", "ham", site, stdin=b"%PDF-1.7\n", status=1)
+    assert postsift("history", "--corrections", "--json", site) == ""

@@ -39,6 +39,21 @@ def multipart(*parts, kind="mixed", boundary="b"):
     return head.encode() + body + f"--{boundary}--\r\n".encode()
 
 
+def wrapped(raw, kind=b"message/rfc822", author=b"a@sender.test", boundary="report"):
+    """As SpamAssassin's `report_safe` leaves a message."""
+    original = b"Content-Type: %b; x-spam-type=original\r\n\r\n%b" % (kind, raw)
+    parts = multipart(b"\r\nContent analysis details", original, boundary=boundary)
+    return b"From: %b\r\nX-Spam-Flag: YES\r\n%b" % (author, parts)
+
+
+def forwarded(*parts):
+    return b"From: pat@example.org\r\n" + multipart(b"\r\nThese got through.", *parts, boundary="f")
+
+
+def enclosed(raw):
+    return b"Content-Type: message/rfc822\r\n\r\n" + raw
+
+
 def nested(depth):
     raw = b"\r\ninnermost"
     for level in range(depth):

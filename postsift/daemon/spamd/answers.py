@@ -21,6 +21,7 @@ from postsift.engine.errors import PostsiftError
 from postsift.engine.feedback.lesson import read_lesson
 from postsift.engine.mail.addresses import canonical_address
 from postsift.engine.mail.buffer import MessageBuffer
+from postsift.engine.mail.enclosed import is_mail, without_report
 from postsift.engine.mail.headers import FIELD_END, Raw, find_header_block
 from postsift.engine.settings.policy import Policy
 from postsift.engine.store.corrections import learn
@@ -67,8 +68,10 @@ def _tell(raw: Raw, fields: dict[str, str], voter: str | None, service: Service)
     is_set, is_removed = ("local" in fields.get(name, "").lower() for name in ("set", "remove"))
     if is_set == is_removed or (is_set and label not in ("spam", "ham")):
         raise BadRequest(PROTOCOL, "TELL needs Set: local with a Message-class, or Remove: local")
+    if is_set and not is_mail(raw):
+        raise BadRequest(DATAERR, "That is not mail: it has no header such as From or Subject")
     try:
-        lesson = read_lesson(raw, service.policy.actions.subject_prefix)
+        lesson = read_lesson(without_report(raw), service.policy.actions.subject_prefix)
     except PostsiftError as error:
         raise BadRequest(DATAERR, str(error)) from error
     try:

@@ -8,7 +8,7 @@ from postsift.engine.mail.mailboxes import read_attached, read_paths
 from postsift.engine.mail.message import read_message
 from tests.rigs import files
 from tests.rigs.common import ROOT
-from tests.rigs.mail import mail, multipart
+from tests.rigs.mail import enclosed, forwarded, mail, wrapped
 
 CASES = ROOT / "tests/cases/files"
 ONE = mail("The first.\n", subject="One").replace(b"\r", b"")
@@ -29,20 +29,6 @@ def saved(tmp_path):
 
 def raws(path, read=read_paths, **options):
     return [stored.raw.replace(b"\r\n", b"\n") for stored in read([path], **options)]
-
-
-def wrapped(raw, kind=b"message/rfc822", author=b"a@sender.test", boundary="report"):
-    original = b"Content-Type: %b; x-spam-type=original\r\n\r\n%b" % (kind, raw)
-    parts = multipart(b"\r\nContent analysis details", original, boundary=boundary)
-    return b"From: %b\r\nX-Spam-Flag: YES\r\n%b" % (author, parts)
-
-
-def forwarded(*parts):
-    return b"From: pat@example.org\r\n" + multipart(b"\r\nThese got through.", *parts, boundary="f")
-
-
-def enclosed(raw):
-    return b"Content-Type: message/rfc822\r\n\r\n" + raw
 
 
 @pytest.mark.parametrize(
