@@ -4,6 +4,8 @@ import os
 import pwd
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 from postsift.doctor.diagnosis import Diagnosis
@@ -74,6 +76,7 @@ def check_service_user(databases: Databases, address: Address) -> Iterator[Diagn
         yield Diagnosis("warning", f"what {user} may open is not checked", "Run doctor with sudo.")
         return
     needs = list(_needs(databases))
+    _load_store(databases)
     with _acting_as(user, uid, gid):
         closed = [path for path, mode in needs if not os.access(path, mode, effective_ids=True)]
         database = None if closed else check_database(databases)
@@ -84,6 +87,13 @@ def check_service_user(databases: Databases, address: Address) -> Iterator[Diagn
         yield database._replace(text=f"for the service's user, {user}: {database.text}")
     else:
         yield Diagnosis("ok", f"the user {user} can write the state and the database")
+
+
+def _load_store(databases: Databases) -> None:
+    """Now, since the service's user may not be able to read the Python that doctor runs on."""
+    shared = ["postgres"] if databases.url and find_spec("psycopg") else []
+    for module in ("schema", "sqlite", *shared):
+        import_module(f"postsift.engine.store.{module}")
 
 
 def _needs(databases: Databases) -> Iterator[tuple[Path, int]]:
