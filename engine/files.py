@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from w3lib.encoding import html_to_unicode, read_bom
+import webencodings
 
 from postsift.engine.errors import PostsiftError
 
@@ -23,8 +23,9 @@ class Verbatim(NamedTuple):
     @classmethod
     def read(cls, path: Path) -> "Verbatim":
         data = read_bytes(path)
-        encoding, mark = read_bom(data)
-        encoding, mark = encoding or "utf-8", mark or b""
+        encoding = webencodings.decode(data, webencodings.UTF8)[1].name
+        mark = "\ufeff".encode(encoding)
+        mark = mark if data.startswith(mark) else b""
         try:
             return cls(data[len(mark) :].decode(encoding, _lossless(encoding)), encoding, mark)
         except UnicodeDecodeError as error:
@@ -47,7 +48,8 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    return with_plain_line_ends(html_to_unicode(None, read_bytes(path))[1])
+    """UTF-8, or UTF-16 with a byte order mark. Any other byte becomes U+FFFD."""
+    return with_plain_line_ends(webencodings.decode(read_bytes(path), webencodings.UTF8)[0])
 
 
 def with_plain_line_ends(text: str) -> str:

@@ -9,7 +9,7 @@ from encodings.aliases import aliases
 from functools import lru_cache
 from itertools import groupby
 
-import webencodings  # type: ignore[import-untyped]
+import webencodings
 from turbohtml.detect import Detection, detect
 
 from postsift.engine.mail.transfer import undo_transfer_encoding
