@@ -9,6 +9,6 @@ from postsift.engine.content.features import Features, features
 from postsift.engine.mail.message import Message
 
 
-def other_features(message: Message, read: Extract) -> Iterator[Features]:
+def other_features(message: Message, extracted: Extract) -> Iterator[Features]:
     """Nothing for ordinary mail. The spammiest view is the one that counts."""
-    return (features(replace(read, text=bounded_text(view))) for view in message.other_views)
+    return (features(replace(extracted, text=bounded_text(view))) for view in message.other_views)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from postsift.engine.mail.addresses import domain_of
 from postsift.engine.mail.message import Head
 from postsift.engine.origin.client import Client
-from postsift.engine.origin.dmarc import Record, are_kin, find_record
+from postsift.engine.origin.dmarc import DmarcRecord, are_kin, find_record
 from postsift.engine.origin.faults import DnsFailure
 from postsift.engine.origin.results import Authentication, Result
 from postsift.engine.verdict import Proof
@@ -96,7 +96,7 @@ def _judge(domain: str, evidence: list[Result], lookups: "Lookups | None") -> tu
 
 
 def _judge_by_record(
-    record: Record, evidence: list[Result], lookups: "Lookups"
+    record: DmarcRecord, evidence: list[Result], lookups: "Lookups"
 ) -> tuple[Result, Proof]:
     domain = record.domain
     aligned = []

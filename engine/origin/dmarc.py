@@ -20,7 +20,7 @@ _REPORT_URI = re.compile(r"(?:^|,)[a-z][a-z0-9+.-]*:[^,]")
 _UNDER_100 = re.compile(r"0?[0-9]{1,2}")
 
 
-class Record(NamedTuple):
+class DmarcRecord(NamedTuple):
     """The record that governs a From domain."""
 
     domain: str
@@ -58,7 +58,7 @@ def start_walk(domain: str, lookups: "Lookups") -> None:
         lookups.start(f"_dmarc.{name}", "TXT")
 
 
-def find_record(domain: str, lookups: "Lookups") -> Record | None:
+def find_record(domain: str, lookups: "Lookups") -> DmarcRecord | None:
     """The domain's own, else its organisational domain's, else its public suffix's."""
     tags = _published(domain, lookups)
     if is_inherited := not tags:
@@ -70,7 +70,7 @@ def find_record(domain: str, lookups: "Lookups") -> Record | None:
         if not _REPORT_URI.search(tags.get("rua", "")):
             return None
         tags = tags | {"p": "none", "sp": "none", "np": "none"}
-    return Record(domain, tags, is_inherited)
+    return DmarcRecord(domain, tags, is_inherited)
 
 
 def applied_policy(tags: Tags, name: str) -> DmarcPolicy:

@@ -23,7 +23,7 @@ _NO_WORDS = re.compile(r"[\d\W_]*(?:T[\d\W]*Z?)?")
 _TITLE_ROWS = 10
 log = logging.getLogger(__name__)
 
-Row = tuple[int, list[str]]
+NumberedRow = tuple[int, list[str]]
 
 
 class Entry(NamedTuple):
@@ -35,7 +35,7 @@ class Entry(NamedTuple):
 
 class _Layout(NamedTuple):
     separator: str
-    rows: list[Row]
+    rows: list[NumberedRow]
     label: int
     # The rows before the first labelled one: titles, and last the header.
     leading: int
@@ -46,7 +46,7 @@ class _Layout(NamedTuple):
         return [cell.strip().lower() for cell in cells] if sum(map(bool, cells)) > 1 else []
 
     @property
-    def data(self) -> list[Row]:
+    def data(self) -> list[NumberedRow]:
         header = self.rows[self.leading - 1][1] if self.header else None
         return [row for row in self.rows[self.leading :] if row[1] != header]
 
@@ -83,7 +83,7 @@ def read_table(path: Path, label_column: str | None, text_column: str | None) ->
 
 
 def _read(path: Path) -> str:
-    # Not `files.read_text`, a browser's decoder: it would obey a <meta> tag in some mail's row.
+    # Not `files.read_text`: here the words matter, and spreadsheets save older encodings.
     data = read_bytes(path)
     found = chardet.detect(
         data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) + 1
@@ -123,7 +123,7 @@ def _find_layout(path: Path, label_column: str | None) -> _Layout:
     return best
 
 
-def _rows(text: str, separator: str, quoting: int) -> Iterator[Row]:
+def _rows(text: str, separator: str, quoting: int) -> Iterator[NumberedRow]:
     csv.field_size_limit(len(text) + 1)
     reader = csv.reader(
         io.StringIO(text),
@@ -141,7 +141,9 @@ def _rows(text: str, separator: str, quoting: int) -> Iterator[Row]:
         line = reader.line_num + 1
 
 
-def _layouts(separator: str, rows: list[Row], label_column: str | None) -> Iterator[_Layout]:
+def _layouts(
+    separator: str, rows: list[NumberedRow], label_column: str | None
+) -> Iterator[_Layout]:
     top = rows[: _TITLE_ROWS + 1]
     seen = Counter(
         i for _, c in top if len(c) > 1 for i in range(len(c)) if _label(c, i) is not None

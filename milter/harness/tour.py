@@ -76,9 +76,9 @@ def _send(port: int, sender: str, raw: bytes) -> str:
 def _why(model: Model, message: Message, logged: dict[str, str]) -> str:
     if "CONTENT" not in logged["reasons"]:
         return logged["reasons"]
-    read = extract(message)
-    words = list(weightiest(model, read)[0].items())[:4]
+    extracted = extract(message)
+    words = list(weightiest(model, extracted)[0].items())[:4]
     why = logged["reasons"] + ": " + ", ".join(f"{word} {points:+.1f}" for word, points in words)
     if logged["stage"] == "lstm":
-        why += "; attention on " + ", ".join(list(most_attended(model, read))[:3])
+        why += "; attention on " + ", ".join(list(most_attended(model, extracted))[:3])
     return why
