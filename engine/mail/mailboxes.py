@@ -11,6 +11,7 @@ from typing import NamedTuple
 from postsift.engine.errors import PostsiftError
 from postsift.engine.mail import stored
 from postsift.engine.mail.enclosed import attached_messages, is_mail, without_report
+from postsift.engine.mail.folders import discarded_part
 from postsift.engine.mail.limits import MAX_STORED_BYTES, LimitError
 
 # mboxo writers leave some body lines unquoted, so a separator must look like one: a sender and
@@ -47,9 +48,14 @@ class OversizeError(PostsiftError):
         super().__init__(f"{name}: the message is over the limit of {MAX_STORED_BYTES // 10**6} MB")
 
 
-def read_paths(paths: Iterable[str | Path], to_learn: bool = False) -> Iterator[Stored]:
-    """`to_learn` lets only mail through. Otherwise a bare text passes for a message too."""
-    mail = (each for path in _existing(paths) for each in _read_path(path, to_learn))
+def read_paths(
+    paths: Iterable[str | Path], to_learn: bool = False, as_ham: bool = False
+) -> Iterator[Stored]:
+    """`to_learn` lets only mail through. Otherwise a bare text passes for a message too.
+
+    `as_ham` leaves out the Junk, the Trash and the deleted mail inside a folder.
+    """
+    mail = (each for path in _existing(paths) for each in _read_path(path, to_learn, as_ham))
     return (Stored(name, without_report(raw)) for name, raw in mail)
 
 
@@ -85,9 +91,10 @@ def _attached_in(path: str) -> Iterator[Stored]:
         raise PostsiftError(f"{_spoken(path)}: {_NONE_ATTACHED}")
 
 
-def _read_path(path: str, to_learn: bool) -> Iterator[Stored]:
+def _read_path(path: str, to_learn: bool, as_ham: bool = False) -> Iterator[Stored]:
     in_folder, is_empty = os.path.isdir(path), True
-    for file in _folder_files(path) if in_folder else [path]:
+    files = _folder_files(path) if in_folder else [path]
+    for file in _not_discarded(files, path) if in_folder and as_ham else files:
         for each in _read_file(file, in_folder):
             if not to_learn or is_mail(each.raw):
                 is_empty = False
@@ -128,6 +135,16 @@ def _folder_files(folder: str) -> Iterator[str]:
             path = os.path.join(parent, name)
             if not _INDEX_NAMES.match(name) and os.path.isfile(path):
                 yield path
+
+
+def _not_discarded(files: Iterable[str], folder: str) -> Iterator[str]:
+    named = set()
+    for file in files:
+        if not (part := discarded_part(Path(file).relative_to(folder))):
+            yield file
+        elif part not in named and part.parent.name != "cur":
+            named.add(part)
+            log.warning("%s is left out: it is no folder of good mail", folder / part)
 
 
 def _read_chunks(name: str, chunks: Iterator[bytes], in_folder: bool) -> Iterator[Stored]:

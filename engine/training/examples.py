@@ -61,7 +61,8 @@ class Inputs:
 
     def messages(self) -> Iterator[Labelled]:
         # Both are opened first, so that a wrong path is named before anything is read.
-        ham, spam = (read_paths(paths, to_learn=True) for paths in (self.ham, self.spam))
+        ham = read_paths(self.ham, to_learn=True, as_ham=True)
+        spam = read_paths(self.spam, to_learn=True)
         for mail, is_spam in [(ham, False), (spam, True)]:
             yield from (Labelled(name, raw, is_spam) for name, raw in mail)
         if self.table:

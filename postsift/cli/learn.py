@@ -33,7 +33,11 @@ def learn(
         raise click.UsageError("--attached goes with PATH; the history keeps no attachments")
     paths = paths or (() if ids else ("-",))
     # Release 0.1.0 learnt any text, and that can still be forgotten.
-    mail = read_attached(paths) if attached else read_paths(paths, to_learn=label != "forget")
+    mail = (
+        read_attached(paths)
+        if attached
+        else read_paths(paths, label != "forget", as_ham=label == "ham")
+    )
     learning = options.current_site(create=True).learning
     lessons = learning.lessons_in(mail)
     lessons += map(learning.lesson_named, ids)

@@ -70,6 +70,31 @@ def test_folders_hold_only_mail(tmp_path):
     assert sorted(raws(tmp_path)) == [ONE, TWO, b"no headers"]
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        ".Junk/cur/2",
+        ".INBOX.Spam.2026/new/2",
+        ".Deleted Items/cur/2",
+        ".Gel&APY-schte Elemente/cur/2",
+        ".&BCEEPwQwBDw-/cur/2",
+        "Junk E-mail/cur/2",
+        "Trash",
+        "Trash.sbd/Old",
+        "Takeout/Spam.mbox",
+        "cur/2:2,STa",
+    ],
+)
+def test_a_mailbox_of_ham_leaves_out_what_was_thrown_away(tmp_path, name):
+    box = tmp_path / "spam"
+    for each, data in {"cur/1:2,S": ONE, ".Spam filter talk/cur/3": ONE, name: TWO}.items():
+        (box / each).parent.mkdir(parents=True, exist_ok=True)
+        (box / each).write_bytes(data)
+    assert [each.raw for each in read_paths([box], as_ham=True)] == [ONE, ONE]
+    assert TWO in raws(box)
+    assert [each.raw for each in read_paths([box / name], as_ham=True)] == [TWO]
+
+
 def test_an_archive_is_not_taken_for_a_message(tmp_path):
     (tmp_path / "takeout").write_bytes(b"PK\x03\x04...")
     with pytest.raises(PostsiftError, match="zip file"):
