@@ -132,3 +132,10 @@ model_files = Table(
     Column("sha256", Text),
     Column("data", LargeBinary),
 )
+training_sets = Table(
+    "training_sets",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("status", Text),
+    Column("data", LargeBinary),
+)

@@ -1,4 +1,4 @@
-"""Adds recipients, hosts, counters and the spool, and each correction's voter and heading."""
+"""Adds recipients, hosts, counters, spool and training sets, and more to each correction."""
 
 import time
 
@@ -36,6 +36,12 @@ def upgrade() -> None:
         sa.Column("data", sa.LargeBinary),
     )
     op.create_index("spool_by_due", "spool", ["kind", "due"])
+    op.create_table(
+        "training_sets",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("status", sa.Text),
+        sa.Column("data", sa.LargeBinary),
+    )
 
 
 def _add_recipients() -> None:
