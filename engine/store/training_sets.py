@@ -32,7 +32,7 @@ class TrainingSets:
         found = self._own_statuses()
         if self._shared:
             rows = self._shared.rows(select(training_sets.c.name, training_sets.c.status))
-            found |= {name: Status(status) for name, status in rows}
+            found |= {row.name: Status(row.status) for row in rows}
         return dict(sorted(found.items()))
 
     def named(self, status: Status) -> list[str]:
