@@ -47,7 +47,10 @@ def test_learn_from_history_reaches_every_worker_and_check(folder):
         (row,) = history(daemon)
         assert (row["queue_id"], row["message_id"]) == (sent.queue_id, "<1@sender.test>")
         explained = postsift("history", site, "--id", sent.queue_id)
-        assert "Words" in explained and "garden benches" in explained and "\x1b" not in explained
+        assert "garden benches" in explained and "\x1b" not in explained
+        flagged = daemon.send(mail(SPAM_TEXT))
+        history(daemon, rows=2)
+        assert "Words  beneficiary +" in postsift("history", site, "--id", flagged.queue_id)
         assert "Learnt 1 as spam" in postsift("learn", "spam", site, "--id", sent.queue_id)
         wait_for(lambda: all_say("tag"), "the correction")
         assert score() > 5

@@ -9,9 +9,11 @@ from sqlalchemy import event, select
 
 from postsift.engine.counters import Counters
 from postsift.engine.errors import StoreError
+from postsift.engine.feedback import contacts
 from postsift.engine.feedback import lesson as lessons
 from postsift.engine.feedback.feedback import Feedback
 from postsift.engine.feedback.lesson import read_lesson
+from postsift.engine.mail.message import read_head
 from postsift.engine.settings.policy import Policy
 from postsift.engine.settings.sections import History
 from postsift.engine.state import StateFolder
@@ -123,7 +125,9 @@ def test_no_text_is_kept_on_request_or_of_outgoing_mail(entry):
     private = entry(policy=Policy(history=History(text=False)))
     outgoing = entry(login="pat", sender="pat@example.org", recipients=("a@b.test",))
     assert (private.text, private.subject, outgoing.text, outgoing.subject) == (None, "", None, "")
-    assert len(outgoing.contacts) == 2
+    hashes, reply = set(outgoing.contacts), read_head(b"In-Reply-To: <1@sender.test>\n\n")
+    assert contacts.was_written_to(hashes, "a@b.test") and contacts.is_reply(hashes, reply)
+    assert not contacts.was_written_to(hashes, "c@b.test") and private.contacts == ()
 
 
 def test_learning_counts_once_replaces_and_forgets(database, stand_in):
