@@ -21,7 +21,7 @@ from postsift.engine.training.svm import SvmData
 from starter.samples import Sample
 
 # The sender and link checks see much of what the signals do, so those weigh less than usual.
-_BLOCK_WEIGHTS = np.array([0.7, 0.7, 1.0, 0.0, 0.33], np.float32)
+BLOCK_WEIGHTS = np.array([0.7, 0.7, 1.0, 0.0, 0.33], np.float32)
 _NETWORK_EFFORT = 2.0
 
 
@@ -38,7 +38,7 @@ def fit(samples: Sequence[Sample], data: TrainingSet, track: Track) -> Fitted:
     documents = np.array([words.document(each.block(WORDS)) for each in data.mail])
     eigenmap = fit_eigenmap(choose_landmarks(documents))
     coordinates = np.array([eigenmap.place(each) for each in track(documents, "eigenmap")])
-    svm_data = SvmData(data, coordinates, _BLOCK_WEIGHTS)
+    svm_data = SvmData(data, coordinates, BLOCK_WEIGHTS)
     margins, log_odds = np.zeros((2, len(samples)))
     for fold in track([*np.unique(data.folds[data.folds >= 0]), None], "folds"):
         rows = np.flatnonzero(data.folds != fold)
