@@ -76,7 +76,7 @@ def trained(tmp_path_factory, labelled):
 
 @pytest.fixture(scope="session")
 def postgres():
-    with open_folder() as path, Postgres(path) as server:
+    with open_folder() as path, Postgres(path, "-cfsync=off") as server:
         yield server
 
 

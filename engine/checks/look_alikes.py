@@ -20,7 +20,7 @@ from postsift.engine.mail.hosts import is_free_mail, is_well_known
 from postsift.engine.reasons import Code
 from postsift.engine.settings.site import SiteSettings
 
-CHECK = Check("look-alikes", needs=Needs.TEXT)
+CHECK = Check("look_alikes", needs=Needs.TEXT)
 OWN_LOOK_ALIKE = CHECK.code(
     "OWN_LOOK_ALIKE", "The domain in From or Reply-To imitates the site's own.", 5.0, "hard"
 )

@@ -8,9 +8,10 @@ import zipfile
 
 import pytest
 
-from tests.rigs.common import POSTSIFT, ROOT, postsift, require
+from tests.rigs.common import POSTSIFT, ROOT, postsift, require, wait_for
 from tests.rigs.daemon import Daemon, fate
-from tests.rigs.mail import gtube
+from tests.rigs.files import carrying, tarred
+from tests.rigs.mail import PITCH, gtube, mail
 
 RELEASED = "4ddc82b"
 
@@ -51,6 +52,14 @@ def test_a_base_install_filters_outside_the_checkout(folder, source):
     assert json.loads(checked)["score"] == 1000
     with Daemon(folder, command=[program]) as daemon:
         assert fate(daemon.send(gtube())) == "tag"
+        packed = carrying({"a.tar.gz": tarred({"a.exe": b"MZ"})})
+        assert "EXECUTABLE" in daemon.logged(daemon.send(packed))["reasons"]
+        run(program, "learn", "spam", f"--state={daemon.state}", input=mail(PITCH).decode())
+        wait_for(lambda: fate(daemon.send(mail(PITCH))) == "tag", "the correction")
+    # Each reader of attachments is loaded only when its kind arrives.
+    readers = (path.stem for path in (ROOT / "engine/mail/attachments/formats").glob("[!_]*.py"))
+    imports = (f"import postsift.engine.mail.attachments.formats.{name}" for name in readers)
+    run(folder / "venv/bin/python", "-I", "-c", "\n".join(imports))
     untrained = subprocess.run([program, "train"], capture_output=True, text=True, cwd=folder)
     assert "needs the train extra" in untrained.stderr
 
@@ -62,7 +71,8 @@ def test_the_demo_shows_every_outcome():
 
 def test_help_loads_no_heavy_library():
     imported = run(sys.executable, "-X", "importtime", "-m", "postsift", "--help")
-    assert "serve" in imported and not re.search(r"\| +(numpy|rich|dns|asyncio)$", imported, re.M)
+    assert "serve" in imported
+    assert not re.search(r"\| +(numpy|rich|dns|asyncio|sqlalchemy)$", imported, re.M)
 
 
 def install(root, mta="postfix"):
@@ -126,6 +136,7 @@ def test_install_upgrades_the_files_of_0_1_0(folder, mta, is_edited):
     install(folder, mta)
     written = [path for kind in ("systemd/system", "*.d") for path in folder.glob(f"etc/{kind}/*")]
     current = {path: path.read_text() for path in written}
+    (folder / "etc/postsift/policy.toml").unlink()  # the release writes its own
     run(*POSTSIFT, "install", f"--mta={mta}", f"--root={folder}", cwd=folder / "released")
     unit = folder / "etc/systemd/system/postsift.service"
     assert len(written) == 5 and "RestartSec" not in unit.read_text()

@@ -65,6 +65,12 @@ def only_keys_of(old, new):
     return [{key: b[key] for key in a} for a, b in zip(old, new, strict=True)]
 
 
+def differ(context, _, __, found, wanted):
+    """In SQLite, REAL and DOUBLE are two names of one type. None leaves the rest to Alembic."""
+    is_alias = context.dialect.name == "sqlite" and (str(found), str(wanted)) == ("REAL", "DOUBLE")
+    return False if is_alias else None
+
+
 @pytest.mark.parametrize("is_shared", [False, True], ids=["sqlite", "postgres"])
 def test_a_site_opens_whole(release, trained_by_release, labelled, folder, postgres, is_shared):
     state = shutil.copytree(trained_by_release, folder / "state")
@@ -105,7 +111,7 @@ def test_a_site_opens_whole(release, trained_by_release, labelled, folder, postg
         for address, queue_ids in (("sam@example.org", ["Q1"]), ("kim@example.org", ["Q3"])):
             found = history.latest(database, Search(address=address), 9)
             assert [entry.queue_id for entry in found] == queue_ids
-        migrated = MigrationContext.configure(database.connection)
+        migrated = MigrationContext.configure(database.connection, opts={"compare_type": differ})
         # SQLite reports the keys of format 1 as nullable.
         differences = map(str, compare_metadata(migrated, tables.metadata))
         assert [each for each in differences if is_shared or "modify_nullable" not in each] == []

@@ -15,7 +15,8 @@ PASSWORD = "s3cret-Pw"
 
 
 class Postgres:
-    def __init__(self, folder):
+    def __init__(self, folder, *options):
+        self.options = options
         found = require(
             os.geteuid() == 0 and sorted(PROGRAMS.glob("usr/lib/postgresql/*/bin")),
             "PostgreSQL and root",
@@ -25,14 +26,14 @@ class Postgres:
         self.data.mkdir()
         shutil.chown(self.data, 65534)
         (folder / "password").write_text(PASSWORD)
-        options = [
+        setup = [
             "-Upostsift",
             "-Ascram-sha-256",
             f"--pwfile={folder}/password",
             "-EUTF8",
             "--no-sync",
         ]
-        command = [*AS_NOBODY, self.programs / "initdb", *options, "--locale=C.UTF-8", self.data]
+        command = [*AS_NOBODY, self.programs / "initdb", *setup, "--locale=C.UTF-8", self.data]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         self.start()
 
@@ -43,7 +44,7 @@ class Postgres:
         self.stop()
 
     def start(self):
-        options = ["-D", self.data, "-h127.0.0.1", f"-p{self.port}", "-k", ""]
+        options = ["-D", self.data, "-h127.0.0.1", f"-p{self.port}", "-k", "", *self.options]
         self.process = subprocess.Popen(
             [*AS_NOBODY, self.programs / "postgres", *options], stderr=subprocess.DEVNULL
         )

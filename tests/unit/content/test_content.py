@@ -133,7 +133,8 @@ def test_the_starter_is_small_and_blind_to_routing_headers(judge):
 
 def test_explanation_names_the_words(tmp_path):
     (tmp_path / "m").write_bytes(mail(SPAM_TEXT, subject="a\x1b[2Jb"))
-    found = json.loads(postsift("check", "--json", "--explain", tmp_path / "m"))
+    with_starter = f"--state={tmp_path}"
+    found = json.loads(postsift("check", "--json", "--explain", with_starter, tmp_path / "m"))
     assert len(found["words"]) == 8
     assert all(word.split()[-1] in SPAM_TEXT.lower() + "a2jb" for word in found["words"])
     assert "\x1b" not in postsift("check", "--explain", tmp_path / "m")
@@ -153,8 +154,8 @@ def test_the_docs_list_the_headers_that_are_read():
         ("manifest.json", lambda data: data.replace(b'"format": 1', b'"format": 99'), "format 99"),
     ],
 )
-def test_a_bad_model_is_refused_by_name(trained, tmp_path, file, damage, complaint):
-    state = StateFolder(shutil.copytree(trained, tmp_path / "state"))
+def test_a_bad_model_is_refused_by_name(usual_site, tmp_path, file, damage, complaint):
+    state = StateFolder(shutil.copytree(usual_site, tmp_path / "state"))
     path = state.model_folder(state.current_name()) / file
     path.write_bytes(damage(path.read_bytes()))
     error = postsift("check", f"--state={state.folder}", "-", stdin=mail(), status=1)

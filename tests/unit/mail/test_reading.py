@@ -56,11 +56,11 @@ def test_case(explained, name):
 
 
 @pytest.mark.parametrize("path", sorted(CASES.glob("costly/*")), ids=lambda path: path.name)
-def test_costly_spam_is_read_in_full(judge, path):
+def test_costly_spam_is_read_in_full(judge, starter, path):
     raw = lzma.decompress(path.read_bytes()).partition(b"\n")[2]
     message = read_message(raw)
     assert "Barrister" in message.text and message.faults == ()
-    assert judge(raw).action == "tag"
+    assert judge(raw, model=starter).action == "tag"
 
 
 @pytest.mark.parametrize(
