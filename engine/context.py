@@ -53,8 +53,8 @@ class Recipient:
     # Comes before the ruling for the whole message.
     ruling: Ruling | None = None
     # What corrections add to the score, with and without the recipient's own.
-    adjustment: Reason | None = None
-    site_adjustment: Reason | None = None
+    adjustment: tuple[Reason, ...] = ()
+    site_adjustment: tuple[Reason, ...] = ()
 
 
 class Recollection(NamedTuple):
@@ -105,6 +105,8 @@ class Context:
         self.ruling: Ruling | None = None
         # What the model made of the content, before its credit was bounded.
         self.content: ContentScore | None = None
+        # The same in points, with the weak signs. Corrections add to this.
+        self.unbounded = 0.0
         # The part of the score that may get mail tagged, but nothing worse.
         self.doubt = 0.0
         # Set by a check that leaves nothing for any other to do.

@@ -1,19 +1,22 @@
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from postsift.engine.checks.corrections import quorum_of
 from postsift.engine.content.model_files import STARTER, load_model
-from postsift.engine.feedback.feedback import NO_FEEDBACK, Feedback
-from postsift.engine.feedback.lesson import correction_of, read_lesson
+from postsift.engine.evaluation.pupil import Pupil
+from postsift.engine.feedback.feedback import NO_FEEDBACK
 from postsift.engine.policy.load import parse_policy
 from postsift.engine.scan import scan
 from postsift.engine.state import StateFolder
 from postsift.engine.store.databases import Databases
+from postsift.engine.store.examining import examined
 from postsift.engine.verdict import Envelope
 from tests.rigs.common import NO_DNS, open_folder, postsift
 from tests.rigs.daemon import Daemon
-from tests.rigs.mail import write_mbox
+from tests.rigs.mail import VERIFIER, write_mbox
 from tests.rigs.servers import Postgres
 from tests.rigs.stand_in import install_stand_in
 
@@ -89,11 +92,14 @@ def databases(request, tmp_path):
 
 @pytest.fixture(scope="session")
 def taught(stand_in):
-    def taught(*lessons):
+    def taught(*lessons, policy=""):
         """Each lesson is a message, its label and who says so."""
-        return Feedback().with_corrections(
-            correction_of(read_lesson(raw, ""), user, is_spam, number, stand_in)
-            for number, (raw, is_spam, user) in enumerate(lessons)
+        policy = parse_policy(policy + VERIFIER, Path())
+        pupil = Pupil(stand_in, quorum_of(policy))
+        pupil.learn(
+            (examined(raw, policy, stand_in).lesson, is_spam, user)
+            for raw, is_spam, user in lessons
         )
+        return pupil.feedback
 
     return taught

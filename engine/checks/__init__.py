@@ -24,6 +24,7 @@ from postsift.engine.checks import (
     look_alikes,
     rules,
     sender,
+    traps,
 )
 
 CHECKS = (
@@ -49,4 +50,5 @@ CHECKS = (
     allowed.CHECK,
     evidence.CHECK,
     corrections.CHECK,
+    traps.CHECK,
 )

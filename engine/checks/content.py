@@ -47,7 +47,8 @@ def score_content(context: Context) -> None:
     alone = bounded(score.points)
     context.reasons.insert(0, CONTENT.because(f"{what}, judged by {judges}", alone))
     context.stage = "lstm" if score.escalated else "svm"
-    rest = bounded(score.points + signs) - alone - given
+    context.unbounded = score.points + signs
+    rest = bounded(context.unbounded) - alone - given
     if rest < -_ROUNDING:
         context.add(OUTWEIGHED, "beside this text, the weak signs count for less", rest)
     elif rest > _ROUNDING:

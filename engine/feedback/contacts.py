@@ -1,4 +1,4 @@
-"""What the site's own mail reveals: whom it went to, its ids, and the names of its writers.
+"""What the site's mail reveals: whom it went to, its ids, its writers' names, its regular senders.
 
 Only hashes are kept, all in one set. A key that is no address or id starts with a word of its own.
 """
@@ -18,6 +18,9 @@ from postsift.engine.verdict import Envelope
 
 _MESSAGE_ID = re.compile(rb"<[^<>\s]{8,250}>")
 _REFERENCES = 10
+_WEEK = 7 * 86400
+# A sender is familiar after good mail in this many earlier weeks, of the last so many.
+_SIGHTINGS, _WEEKS_BACK = 3, 24
 # Countries' endings that are sold as slips of the pen for others.
 MISTAKEN_ENDINGS = {"co": "com", "cm": "com", "om": "com", "cam": "com", "ne": "net"}
 
@@ -27,8 +30,7 @@ def contacts_made(envelope: Envelope, head: Head, is_from_colleague: bool = Fals
     if not (envelope.login or is_from_colleague):
         return []
     # An out-of-office reply answers spammers too.
-    is_automatic = head.first(b"auto-submitted").strip().lower() not in (b"", b"no")
-    if not envelope.sender or is_automatic:
+    if not envelope.sender or is_automatic(head):
         return []
     keys = _name_of_writer(head, has_logged_in=bool(envelope.login))
     if not envelope.login:
@@ -43,6 +45,10 @@ def contacts_made(envelope: Envelope, head: Head, is_from_colleague: bool = Fals
     ]
 
 
+def is_automatic(head: Head) -> bool:
+    return head.first(b"auto-submitted").strip().lower() not in (b"", b"no")
+
+
 def is_reply(contacts: Set[int], head: Head) -> bool:
     ids = _MESSAGE_ID.findall(head.first(b"references") + head.first(b"in-reply-to"))
     return any(_hash(each) in contacts for each in ids[-_REFERENCES:])
@@ -50,6 +56,22 @@ def is_reply(contacts: Set[int], head: Head) -> bool:
 
 def was_written_to(contacts: Set[int], address: str) -> bool:
     return _key(canonical_address(address)) in contacts
+
+
+def sighting(contacts: Set[int], party: str, now: float) -> list[int]:
+    """The key for this week's good mail from a proven sender, unless enough are there."""
+    keys = _weekly_keys(party, now)
+    recent = contacts & set(keys[-_WEEKS_BACK // 2 :])
+    return [] if keys[-1] in recent or len(recent) >= _SIGHTINGS else [keys[-1]]
+
+
+def is_familiar(contacts: Set[int], party: str, now: float) -> bool:
+    return sum(map(contacts.__contains__, _weekly_keys(party, now)[:-1])) >= _SIGHTINGS
+
+
+def _weekly_keys(party: str, now: float) -> range:
+    this_week = _key(f"seen {party}") + int(now // _WEEK)
+    return range(this_week - _WEEKS_BACK, this_week + 1)
 
 
 def is_known_domain(contacts: Set[int], owner: str) -> bool:

@@ -1,71 +1,61 @@
-"""The corrections and contacts in force, and whose corrections hold for whom."""
+"""The corrections in force, what was learnt from them, and the site's contacts."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
-from postsift.engine.feedback.index import Index, Resemblance
-from postsift.engine.feedback.lesson import Correction
-from postsift.engine.origin.lists import without_tag
+from postsift.engine.content.features import Buckets
+from postsift.engine.feedback.index import Index, Overlap, in_order_of_weight
+from postsift.engine.feedback.layer import Layer
+from postsift.engine.feedback.lesson import TRAP, Correction
 
 
 @dataclass(frozen=True)
 class Feedback:
-    """The corrections and contacts in force.
+    """Nothing else goes into a verdict, so forgetting a correction restores every score.
 
-    Nothing else goes into it, so forgetting a correction restores every score.
+    Changes have a small index of their own, so that one more costs little beside 100,000.
     """
 
-    corrections: dict[tuple[str, str], Correction] = field(default_factory=dict)
-    index: Index = field(default_factory=Index)
+    settled: Index = field(default_factory=Index)
+    # By digest and user, the forgotten ones too. They overrule what is settled.
+    changes: Mapping[tuple[str, str], Correction] = field(default_factory=dict)
+    changed: Index = field(default_factory=Index)
+    # By user; the site's has no name.
+    layers: Mapping[str, Layer] = field(default_factory=dict)
     contacts: set[int] = field(default_factory=set)
     # The database that this was read from, and the last of its changes.
     cursor: tuple[str, int] = ("", 0)
 
     def with_corrections(self, changed: Iterable[Correction]) -> "Feedback":
-        latest = self.corrections | {(each.digest, each.user): each for each in changed}
-        latest = {key: each for key, each in latest.items() if each.sketch}
-        return Feedback(latest, Index(latest.values()), self.contacts, self.cursor)
+        changes = {**self.changes, **{(each.digest, each.user): each for each in changed}}
+        by_people = (each for each in changes.values() if each.user != TRAP)
+        return replace(self, changes=changes, changed=Index(in_order_of_weight(by_people)))
+
+    @property
+    def has_lessons(self) -> bool:
+        return bool(self.settled or self.changed or self.layers)
+
+    def corrections(self) -> Iterator[Correction]:
+        yield from filter(self._stands, self.settled)
+        yield from self.changed
+
+    def of_message(self, digest: str) -> list[Correction]:
+        settled = filter(self._stands, self.settled.of_message(digest)) if self.settled else ()
+        return [*settled, *(self.changed.of_message(digest) if self.changed else ())]
+
+    def of_sender(self, users: Collection[str], author: str) -> Iterator[Correction]:
+        for user in self.settled.users.intersection(users):
+            yield from filter(self._stands, self.settled.of_sender(user, author))
+        for user in self.changed.users.intersection(users):
+            yield from self.changed.of_sender(user, author)
+
+    def overlapping(self, hashes: Buckets, phrases: int) -> list[Overlap]:
+        settled = self.settled.overlapping(hashes, phrases)
+        standing = [each for each in settled if self._stands(each.correction)]
+        return standing + self.changed.overlapping(hashes, phrases)
+
+    def _stands(self, correction: Correction) -> bool:
+        return (correction.digest, correction.user) not in self.changes
 
 
 NO_FEEDBACK = Feedback()
-
-
-class Quorum(NamedTuple):
-    """How many people must agree, and how to tell that two corrections are by one person."""
-
-    people: int
-    delimiters: str = "+"
-
-    def person(self, correction: Correction) -> str:
-        """The mailbox name alone, since one person often has it at several domains."""
-        return without_tag((correction.voter or correction.user).partition("@")[0], self.delimiters)
-
-
-def in_force(
-    alike: list[Resemblance], user_names: Collection[str], quorum: Quorum
-) -> list[Resemblance]:
-    """What holds for this user: their own corrections, the admin's, and those that others share."""
-    found = [
-        each for each in alike if not each.correction.user or each.correction.user in user_names
-    ]
-    for label in (True, False):
-        by_person: dict[str, Resemblance] = {}
-        for each in sorted(alike, key=lambda each: (each.is_duplicate, each.strength)):
-            if each.correction.user and each.correction.is_spam == label:
-                by_person[quorum.person(each.correction)] = each
-        agreed = sorted(by_person.values(), key=lambda each: (each.is_duplicate, each.strength))
-        # The least alike of the best few: each of them resembles the message at least that much.
-        found += agreed[-quorum.people :][:1] if len(agreed) >= quorum.people else []
-    return found
-
-
-def decisive(holding: list[Resemblance], user_names: Collection[str]) -> Correction | None:
-    def rank(each: Resemblance) -> tuple[bool, bool, bool, bool, float]:
-        correction = each.correction
-        is_own, is_same = correction.user in user_names, each.overlap > 1
-        # Ham before spam: it has matched the sender and the links as well as the text.
-        return is_own, not correction.user, is_same, not correction.is_spam, correction.time
-
-    duplicates = [each for each in holding if each.is_duplicate]
-    return max(duplicates, key=rank).correction if duplicates else None

@@ -2,12 +2,13 @@
 
 import hashlib
 import re
+from typing import Literal
 
 import msgspec
 import numpy as np
 
 from postsift.engine.content.extract import Extract, extract
-from postsift.engine.content.features import WORDS, Buckets, Features, features
+from postsift.engine.content.features import Buckets, Features, features
 from postsift.engine.content.model import Model
 from postsift.engine.mail.addresses import (
     canonical_address,
@@ -23,7 +24,8 @@ from postsift.engine.mail.message import Message, read_message
 EXTRACT_VERSION = 2
 SKETCH_VERSION = 1
 SAMPLED = 64
-_WORDS_KEPT = 200
+# No user can go by this name, since theirs are in lower case.
+TRAP = "TRAP"
 _REACH_KEPT = 100
 # Above this many words a character, the text is in a script that is split into letters.
 _UNSPACED = 0.4
@@ -32,13 +34,28 @@ _SAME_WORDS = 0.7
 _ID_AND_DATE = re.compile(r"^(?:message-id: [^>\n]*|date: [^\n]{0,25})", re.MULTILINE)
 
 
-class Lesson(msgspec.Struct, frozen=True):
+class Provenance(msgspec.Struct, frozen=True, array_like=True):
+    """What the scan found out about a message, beyond its text."""
+
+    # Of the From address. It is unknown for a file that shows no verifier's results.
+    proof: Literal["proven", "unproven", "unknown"] = "unknown"
+    # The client's /24 or /48, if known.
+    network: str = ""
+    # The codes of its weak signs.
+    signs: tuple[str, ...] = ()
+
+
+UNKNOWN = Provenance()
+
+
+class Lesson(msgspec.Struct, frozen=True, omit_defaults=True):
     extract: Extract
     author: str
     # Where it can lead a reader: its link and Reply-To domains, and the endings of its files.
     reach: tuple[str, ...]
     # The EXTRACT_VERSION that the message was read with. Release 0.1.0 stored none.
     version: int = 1
+    provenance: Provenance = UNKNOWN
 
     @property
     def digest(self) -> str:
@@ -59,20 +76,22 @@ class Lesson(msgspec.Struct, frozen=True):
 
 
 class Sketch(msgspec.Struct, frozen=True, array_like=True):
-    # The least hashes of its phrases, how many phrases it has, and some of its words.
+    # The least hashes of its phrases, and how many phrases it has.
     sample: bytes
     phrases: int
-    words: bytes
+    # Release 0.1.0 kept words in this place.
+    unused: bytes
     author: str
     reach: tuple[str, ...]
     # What the model made of it at the time.
     points: float
     version: int = 1
+    provenance: Provenance = UNKNOWN
 
 
 class Correction(msgspec.Struct, frozen=True):
     digest: str
-    # A canonical address or a mailbox name; empty for the admin.
+    # A canonical address or a mailbox name; empty for the admin, and TRAP for a trap.
     user: str
     # None once it is forgotten.
     is_spam: bool | None
@@ -82,7 +101,7 @@ class Correction(msgspec.Struct, frozen=True):
     voter: str = ""
 
 
-def lesson_of(message: Message, extracted: Extract) -> Lesson:
+def lesson_of(message: Message, extracted: Extract, provenance: Provenance = UNKNOWN) -> Lesson:
     # Mail clients turn an address in the text into a link too.
     hosts = {link.host or domain_of(link.target.partition("?")[0]) for link in message.links}
     hosts.update(link.host for link in links_in_text(extracted.text))
@@ -93,7 +112,8 @@ def lesson_of(message: Message, extracted: Extract) -> Lesson:
     kept = sorted(reach)
     if len(kept) > _REACH_KEPT:  # one name for all the rest, so that padding hides none
         kept[_REACH_KEPT:] = [hashlib.sha256(" ".join(kept).encode()).hexdigest()]
-    return Lesson(extracted, canonical_address(message.head.author), tuple(kept), EXTRACT_VERSION)
+    author = canonical_address(message.head.author)
+    return Lesson(extracted, author, tuple(kept), EXTRACT_VERSION, provenance)
 
 
 def read_lesson(raw: Raw, subject_tag: str) -> Lesson:
@@ -111,21 +131,19 @@ def correction_of(
 
 
 def sketch_of(lesson: Lesson, points: float) -> Sketch:
-    found = features(lesson.extract)
-    hashes = phrases(lesson.extract, found)
-    words = found.block(WORDS)[:_WORDS_KEPT].astype("<u4").tobytes()
-    sample = hashes[:SAMPLED].astype("<u4").tobytes()
-    return Sketch(sample, len(hashes), words, lesson.author, lesson.reach, points, SKETCH_VERSION)
+    hashes = phrases(lesson.extract, features(lesson.extract))
+    sample, sender = hashes[:SAMPLED].astype("<u4").tobytes(), (lesson.author, lesson.reach)
+    return Sketch(sample, len(hashes), b"", *sender, points, SKETCH_VERSION, lesson.provenance)
 
 
-def is_unspaced(extract: Extract, found: Features) -> bool:
+def _is_unspaced(extract: Extract, found: Features) -> bool:
     return len(found.sequence) > _UNSPACED * (len(extract.text) + len(extract.subject))
 
 
 def phrases(extract: Extract, found: Features) -> Buckets:
     """Sorted hashes of each two words in a row, or of each six letters of CJK or Thai."""
     words = found.sequence
-    length = 6 if is_unspaced(extract, found) else 2
+    length = 6 if _is_unspaced(extract, found) else 2
     hashes = words[: max(len(words) - length + 1, 0)]
     for offset in range(1, length):
         hashes = (hashes * np.uint32(1000003) + words[offset : offset + len(hashes)]) * np.uint32(

@@ -3,7 +3,7 @@
 from typing import get_args
 
 from postsift.engine.checks.allowed import ALLOW_SET_ASIDE
-from postsift.engine.checks.corrections import DECISIVE, LEARNED_HAM
+from postsift.engine.checks.corrections import ACCEPTING, DECISIVE
 from postsift.engine.checks.evidence import lift_to
 from postsift.engine.checks.lists import BLOCKED_REPLY
 from postsift.engine.context import Context, Recipient
@@ -33,7 +33,7 @@ def decide(context: Context) -> Verdict:
 
 
 def _verdict_for(
-    recipient: Recipient, adjustment: Reason | None, context: Context
+    recipient: Recipient, adjustment: tuple[Reason, ...], context: Context
 ) -> RecipientVerdict:
     address, required, standing = recipient.address, recipient.policy.required, recipient.standing
     action: Action
@@ -66,7 +66,7 @@ def _verdict_for(
             score += (moved := sum(reason.points for reason in personal))
             # These can get mail tagged, but never held or refused.
             action = _action_for(score, thresholds, context.doubt + max(moved, 0))
-            stage = "feedback" if adjustment and adjustment.code in DECISIVE else stage
+            stage = "feedback" if adjustment and adjustment[0].code in DECISIVE else stage
     if cause := _why_only_tagged(action, recipient, context):
         reasons.append(ONLY_TAGGED.because(f"tagged instead of {action}: {cause}"))
         action = "tag"
@@ -75,13 +75,13 @@ def _verdict_for(
 
 
 def _personal_reasons(
-    recipient: Recipient, adjustment: Reason | None, context: Context
-) -> list[Reason]:
-    if adjustment and adjustment.code == LEARNED_HAM.name:
-        return [adjustment]
-    score = context.score + (adjustment.points if adjustment else 0.0)
+    recipient: Recipient, adjustment: tuple[Reason, ...], context: Context
+) -> tuple[Reason, ...]:
+    if adjustment and adjustment[0].code in ACCEPTING:
+        return adjustment
+    score = context.score + sum([reason.points for reason in adjustment])
     lift = lift_to(recipient.policy.thresholds.tag, score, context)
-    return [reason for reason in (adjustment, lift) if reason]
+    return (*adjustment, lift) if lift else adjustment
 
 
 def _action_for(score: float, thresholds: Thresholds, doubt: float) -> Action:

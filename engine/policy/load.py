@@ -15,9 +15,11 @@ from postsift.engine.files import Verbatim, with_plain_line_ends
 from postsift.engine.origin.account_keys import hide_keys
 from postsift.engine.origin.lists import EntryList, parse_entry
 from postsift.engine.origin.standing import Lists
+from postsift.engine.policy.alias_files import alias_file, read_alias_file
 from postsift.engine.policy.lines import LineFinder, stray_bytes
 from postsift.engine.policy.list_files import read_list_file
 from postsift.engine.reasons import CODES
+from postsift.engine.settings.aliases import Aliases
 from postsift.engine.settings.dns import Dns
 from postsift.engine.settings.fields import POINTS, SECTIONS, Setting, settings_of
 from postsift.engine.settings.policy import Override, Policy
@@ -29,12 +31,13 @@ from postsift.engine.settings.sections import (
     RecipientSettings,
     Thresholds,
 )
+from postsift.engine.settings.site import SiteSettings
 
 SYSTEM_POLICY = Path("/etc/postsift/policy.toml")
 _KEYS = {name: settings_of(section) for name, section in SECTIONS.items()} | {"points": POINTS}
 _TABLES = sorted([*_KEYS, "recipients", "rules"])
 _OWNERS = {key: name for name, keys in reversed(_KEYS.items()) for key in keys}
-_AFTER_RULES = ("evidence", "corrections", "verdict")
+_AFTER_RULES = ("evidence", "corrections", "traps", "verdict")
 
 
 class PolicyError(PostsiftError):
@@ -91,6 +94,7 @@ class _Loader:
             skip_networks=self._entries(origin.skip_networks, "origin", "skip_networks"),
             trusted_relays=self._entries(origin.trusted_relays, "origin", "trusted_relays"),
             tell_networks=self._entries(tell_networks, "feedback", "tell_networks"),
+            aliases=self._aliases(sections[SiteSettings].aliases, origin.recipient_delimiter),
         )
         authentication = policy[AuthenticationSettings]
         if authentication.trusted_verifier == authentication.header_id:
@@ -164,6 +168,19 @@ class _Loader:
             self.warnings += warnings
             lists += [entries] if entries.lines else []
         return tuple(lists)
+
+    def _aliases(self, names: tuple[str, ...], delimiters: str) -> Aliases:
+        targets: dict[str, str] = {}
+        for name in names:
+            self.files.append(self.path.parent / alias_file(name))
+            try:
+                found, mistakes = read_alias_file(self.files[-1])
+            except PostsiftError as error:
+                self._mistake(str(error), "site", "aliases", value=name)
+                continue
+            self.mistakes += mistakes
+            targets = found | targets
+        return Aliases(targets, delimiters)
 
     def _lists(self, given: ListSettings, *where: str) -> Lists:
         return Lists(

@@ -10,6 +10,7 @@ from postsift.engine.mail.addresses import canonical_address
 from postsift.engine.origin.lists import EntryList, keys_for, without_tag
 from postsift.engine.origin.standing import Lists
 from postsift.engine.reasons import Code
+from postsift.engine.settings.aliases import Aliases
 from postsift.engine.settings.dns import Dns
 from postsift.engine.settings.fields import OFF, POINTS
 from postsift.engine.settings.sections import Actions, History, Origin, Thresholds
@@ -36,7 +37,7 @@ class RecipientPolicy(NamedTuple):
     scopes: tuple[Lists, ...]
     is_complaints_desk: bool
     # The names under which this recipient may have made corrections.
-    user_names: tuple[str, ...]
+    user_names: frozenset[str]
 
     @property
     def required(self) -> float:
@@ -59,7 +60,8 @@ class Policy:
     skip_networks: tuple[EntryList, ...] = ()
     trusted_relays: tuple[EntryList, ...] = ()
     tell_networks: tuple[EntryList, ...] = ()
-    # The policy file and its list files.
+    aliases: Aliases = field(default_factory=Aliases)
+    # The policy file, its list files and its alias maps.
     files: tuple[Path, ...] = ()
     warnings: tuple[str, ...] = ()
 
@@ -86,16 +88,30 @@ class Policy:
     def for_recipient(self, recipient: str) -> RecipientPolicy:
         address = canonical_address(recipient)
         delimiters = self.origin.recipient_delimiter
-        keys = keys_for(address, delimiters) if self.overrides else ()
+        owner = self.aliases.owner(address)
+        keys = (
+            [key for each in (address, owner) for key in keys_for(each, delimiters)]
+            if self.overrides
+            else []
+        )
+        # A person's own table comes before that of the alias's domain.
+        keys = sorted(dict.fromkeys(keys), key=lambda key: "@" not in key)
         overrides = [self.overrides[key] for key in keys if key in self.overrides]
         thresholds: Thresholds = self.actions
         for override in reversed(overrides):
             thresholds = replace(thresholds, **override.thresholds)
         scopes = tuple(filter(None, [*(override.lists for override in overrides), self.lists]))
-        local, at, domain = address.partition("@")
-        mailbox = without_tag(local, delimiters)
-        names = (address, mailbox + at + domain, local, mailbox) if address else ()
-        return RecipientPolicy(thresholds, scopes, mailbox in ("postmaster", "abuse"), names)
+        names = _spellings(address, delimiters)
+        is_complaints_desk = not names.isdisjoint(("postmaster", "abuse"))
+        if self.aliases.targets and address:
+            names |= _spellings(owner, delimiters).union(self.aliases.of(owner))
+        return RecipientPolicy(thresholds, scopes, is_complaints_desk, names)
+
+
+def _spellings(address: str, delimiters: str) -> frozenset[str]:
+    local, at, domain = address.partition("@")
+    mailbox = without_tag(local, delimiters)
+    return frozenset(filter(None, (address, mailbox + at + domain, local, mailbox)))
 
 
 def host_name() -> str:

@@ -1,4 +1,4 @@
-"""The `[site]` section: the domains and the people that others may pretend to be."""
+"""The `[site]` section: the site's domains, people, aliases and spam traps."""
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -32,6 +32,12 @@ def _domain(value: Any) -> str:
     return domain
 
 
+def _address(value: Any) -> str:
+    if "@" not in (address := _entry(value)):
+        raise ValueError
+    return address
+
+
 def _people(table: Any) -> tuple[Person, ...]:
     if not isinstance(table, dict):
         raise ValueError
@@ -56,7 +62,7 @@ def _domain_owned_by(recipient: str) -> str:
 @section("site")
 @dataclass(frozen=True)
 class SiteSettings:
-    """Whom others may pretend to be. [Hard evidence](fraud.md) says how that is found."""
+    """The site's own names. See [hard evidence](fraud.md), and [feedback](feedback.md)."""
 
     domains: tuple[str, ...] = setting(
         (),
@@ -67,6 +73,16 @@ class SiteSettings:
         (),
         values.Kind("a table of names, each with a list of addresses", _people),
         'Protected names: `{ "Alex Example" = ["alex@example.org"] }`. List private addresses too.',
+    )
+    aliases: tuple[str, ...] = setting(
+        (),
+        values.one_or_more(values.text("a file name", r"[^\0]+")),
+        "Postfix-style maps, such as /etc/postfix/virtual. Corrections and lists follow them.",
+    )
+    traps: tuple[str, ...] = setting(
+        (),
+        values.list_of(values.Kind("an address", _address)),
+        "Addresses that only spammers write to. Their mail teaches spam.",
     )
 
     def own_domains(self, recipients: tuple[str, ...]) -> frozenset[str]:

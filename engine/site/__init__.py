@@ -57,7 +57,7 @@ class Site:
                 with connect(2) or nullcontext() as database:
                     if not database:
                         break
-                    from postsift.engine.store.corrections import caught_up
+                    from postsift.engine.store.catching_up import caught_up
 
                     return caught_up(Feedback(), database)
             except StoreError as error:

@@ -5,13 +5,16 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from postsift.engine.checks.corrections import quorum_of
 from postsift.engine.errors import PostsiftError
-from postsift.engine.feedback.lesson import Correction, Lesson, read_lesson
+from postsift.engine.feedback.lesson import Correction, Lesson
 from postsift.engine.mail.limits import LimitError
 from postsift.engine.mail.mailboxes import Stored
 from postsift.engine.site import Site
 from postsift.engine.store import corrections
 from postsift.engine.store.entries import Search, first_id_at
+from postsift.engine.store.examining import as_delivered, examined
+from postsift.engine.store.layers import refit_stale
 
 _PREFIX = "correction:"
 
@@ -27,13 +30,14 @@ class Learning:
     site: Site
 
     def lessons_in(self, mail: Iterable[Stored]) -> list[Lesson]:
-        lessons = []
+        found = []
         for stored in mail:
             try:
-                lessons.append(read_lesson(stored.raw, self.site.policy.actions.subject_prefix))
+                found.append(examined(stored.raw, self.site.policy, self.site.model))
             except LimitError as error:
                 raise PostsiftError(f"{stored.name}: {error}; nothing was learnt") from error
-        return lessons
+        with self.site.databases.site() as database:
+            return as_delivered(database, found)
 
     def lesson_named(self, name: str) -> Lesson:
         """By the id of an entry in the history, or of a correction."""
@@ -42,9 +46,9 @@ class Learning:
                 if correction_id(correction) == name:
                     return lesson
             raise PostsiftError(f"there is no correction {name}")
-        if not (text := self.site.history.entry(name).text):
+        if not (kept := self.site.history.entry(name).lesson):
             raise PostsiftError(f"the history has no text for {name}; give the message itself")
-        return text.lesson
+        return kept
 
     def learn(
         self, lessons: list[Lesson], is_spam: bool | None, user: str = "", all_users: bool = False
@@ -54,6 +58,8 @@ class Learning:
         with self.site.databases.site() as database:
             users = corrections.users_of(database, lessons) if all_users else [user]
             changed = sum(corrections.learn(database, lessons, u, is_spam, model) for u in users)
+            # A daemon would do this too, but `check` must not depend on one.
+            list(refit_stale(database, quorum_of(self.site.policy), users))
             others = [] if user else corrections.users_of(database, lessons)
         return Learnt(changed, [each for each in others if each])
 

@@ -59,7 +59,7 @@ class Training:
             models.follow()
             current = state.load_model()
             with self.site.databases.site_if_any() or nullcontext() as database:
-                corrected = retrain.site_corrections(database, current, quorum) if database else []
+                corrected = retrain.site_corrections(database, quorum) if database else []
                 changed = corrections.last_change_time(database) if database else -1
                 accepted = retrain.recently_accepted(database) if database else []
             material = retrain.gather(kept_examples(state), corrected, time_of(current.name))

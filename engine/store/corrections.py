@@ -1,31 +1,31 @@
-"""Stores corrections and contacts, each under a change number by which readers catch up."""
+"""Stores corrections, layers and contacts, each under a change number for catching up."""
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import msgspec
-from sqlalchemy import Row, delete, func, select
+from sqlalchemy import delete, func, select
 
 from postsift.engine.content.model import Model
-from postsift.engine.feedback.feedback import Feedback
 from postsift.engine.feedback.lesson import (
     EXTRACT_VERSION,
     SKETCH_VERSION,
+    TRAP,
     Correction,
     Lesson,
     Sketch,
     correction_of,
     sketch_of,
 )
-from postsift.engine.store.database import Database, Values
-from postsift.engine.store.schema import changes_since, next_change
-from postsift.engine.store.tables import contacts, corrections
+from postsift.engine.store.database import AnyRow, Database, Values
+from postsift.engine.store.schema import next_change
+from postsift.engine.store.tables import contacts, corrections, layers
 
 CONTACT_DAYS = 180
 _IS_IN_FORCE = corrections.c.is_spam.is_not(None)
-_WITHOUT_LESSONS = select(*(column for column in corrections.c if column.name != "lesson"))
+_WITHOUT_LESSONS = select(*corrections.c["digest", "person", "is_spam", "time", "sketch", "voter"])
+_PAGE = 500
 _encode = msgspec.msgpack.Encoder().encode
 _sketch = msgspec.msgpack.Decoder(Sketch).decode
 _lesson = msgspec.msgpack.Decoder(Lesson).decode
@@ -69,6 +69,10 @@ def put_corrections(database: Database, rows: Sequence[Values], change: int) -> 
     _put_if_later(database, corrections, rows, change)
 
 
+def put_layers(database: Database, rows: Sequence[Values], change: int) -> None:
+    _put_if_later(database, layers, rows, change)
+
+
 def put_contacts(database: Database, rows: Sequence[Values], change: int) -> None:
     _put_if_later(database, contacts, rows, change)
 
@@ -83,22 +87,50 @@ def current_contacts(database: Database, since: int = 0) -> set[int]:
     return {row.hash for row in database.rows(query)}
 
 
-def caught_up(feedback: Feedback, database: Database) -> Feedback:
-    cursor, since = changes_since(database, feedback.cursor)
-    if cursor == feedback.cursor:
-        return feedback
-    feedback = feedback if since else Feedback()
-    if rows := database.rows(_WITHOUT_LESSONS.where(corrections.c.change > since)):
-        found = _with_current_sketches(database, list(map(_correction, rows)), since)
-        feedback = feedback.with_corrections(found)
-    feedback.contacts.update(current_contacts(database, since))
-    return replace(feedback, cursor=cursor)
+def latest(database: Database, person: str | None, most: int) -> list[Correction]:
+    """The latest of the corrections in force, of one person or of all, the newest first."""
+    query = _WITHOUT_LESSONS.where(_IS_IN_FORCE).order_by(corrections.c.change.desc())
+    query = query if person is None else query.where(corrections.c.person == person)
+    found = _renewed_all(database, database.rows(query.limit(most)))
+    return sorted(found, key=lambda each: (-each.time, each.digest))
+
+
+def lessons_of(database: Database, wanted: Sequence[Correction]) -> dict[tuple[str, str], Lesson]:
+    """By digest and user. One that was forgotten meanwhile is missing."""
+    keys, found = {(each.digest, each.user) for each in wanted}, {}
+    digests = sorted({digest for digest, _ in keys})
+    query = select(*corrections.c["digest", "person", "lesson"]).where(_IS_IN_FORCE)
+    for start in range(0, len(digests), _PAGE):
+        page = query.where(corrections.c.digest.in_(digests[start : start + _PAGE]))
+        for digest, person, lesson in database.rows(page):
+            if (digest, person) in keys:
+                found[digest, person] = _lesson(lesson)
+    return found
+
+
+def changed_since(database: Database, since: int, most: int) -> list[Correction] | None:
+    """The forgotten ones too. None if there are more than `most`."""
+    rows = database.rows(_WITHOUT_LESSONS.where(corrections.c.change > since).limit(most + 1))
+    return _renewed_all(database, rows) if len(rows) <= most else None
+
+
+def in_order_of_weight(database: Database) -> Iterator[Correction]:
+    """All that people made and that are in force, as `Index` wants them, a page at a time."""
+    by_users = corrections.c.person.not_in(["", TRAP])
+    for group in (
+        (corrections.c.person == "", _IS_IN_FORCE),
+        (by_users, corrections.c.is_spam == 0),
+        (by_users, corrections.c.is_spam == 1),
+    ):
+        query = _WITHOUT_LESSONS.where(*group).order_by(corrections.c.change.desc())
+        for page in database.pages(query, _PAGE):
+            yield from _renewed_all(database, page)
 
 
 def lessons(database: Database) -> Iterator[tuple[Correction, Lesson]]:
     """The corrections in force, the oldest first."""
-    query = select(corrections).where(_IS_IN_FORCE).order_by(corrections.c.time)
-    for row in database.rows(query):
+    query = _WITHOUT_LESSONS.add_columns(corrections.c.lesson).where(_IS_IN_FORCE)
+    for row in database.rows(query.order_by(corrections.c.time)):
         lesson = _lesson(row.lesson)
         yield _renewed(_correction(row), lesson), lesson
 
@@ -113,7 +145,7 @@ def last_change_time(database: Database) -> float:
     return float(database.value(select(func.max(corrections.c.time))) or 0)
 
 
-def _of_message(database: Database, lesson: Lesson) -> list[Row[Any]]:
+def _of_message(database: Database, lesson: Lesson) -> list[AnyRow]:
     """Everyone's rows for a message, also where another release read it differently."""
     others = [lesson.heading(v) for v in range(1, EXTRACT_VERSION + 1) if v != lesson.version]
     same = (corrections.c.digest == lesson.digest) | corrections.c.heading.in_(others)
@@ -124,15 +156,10 @@ def _of_message(database: Database, lesson: Lesson) -> list[Row[Any]]:
     ]
 
 
-def _with_current_sketches(
-    database: Database, found: list[Correction], since: int
-) -> list[Correction]:
-    if not any(map(_is_outdated, found)):
-        return found
-    query = select(corrections.c.digest, corrections.c.lesson)
-    rows = database.rows(query.where(_IS_IN_FORCE, corrections.c.change > since))
-    kept = {row.digest: row.lesson for row in rows}
-    return [_renewed(c, _lesson(kept[c.digest])) if c.digest in kept else c for c in found]
+def _renewed_all(database: Database, rows: Sequence[AnyRow]) -> list[Correction]:
+    found = list(map(_correction, rows))
+    kept = lessons_of(database, list(filter(_is_outdated, found)))
+    return [_renewed(c, kept[c.digest, c.user]) if (c.digest, c.user) in kept else c for c in found]
 
 
 def _is_outdated(correction: Correction) -> bool:
@@ -173,8 +200,8 @@ def _values(correction: Correction, lesson: Lesson | None) -> Values:
     }
 
 
-def _correction(row: Row[Any]) -> Correction:
-    if row.is_spam is None:
-        return Correction(row.digest, row.person, None, row.time)
-    sketch = _sketch(row.sketch)
-    return Correction(row.digest, row.person, bool(row.is_spam), row.time, sketch, row.voter)
+def _correction(row: AnyRow) -> Correction:
+    digest, person, is_spam, time, sketch, voter, *_ = row
+    if is_spam is None:
+        return Correction(digest, person, None, time)
+    return Correction(digest, person, bool(is_spam), time, _sketch(sketch), voter)

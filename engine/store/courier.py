@@ -10,7 +10,7 @@ from sqlalchemy import select
 
 from postsift.engine.errors import StoreError
 from postsift.engine.store import history, tables
-from postsift.engine.store.corrections import put_contacts, put_corrections
+from postsift.engine.store.corrections import put_contacts, put_corrections, put_layers
 from postsift.engine.store.counters import put_counts
 from postsift.engine.store.database import Database, Values
 from postsift.engine.store.entries import Search
@@ -24,6 +24,7 @@ _PAGES_A_ROUND = 5
 _REFUSED_MODEL_SECONDS = 30.0
 _BOTH_WAYS = {
     tables.corrections: put_corrections,
+    tables.layers: put_layers,
     tables.contacts: put_contacts,
     tables.counters: put_counts,
 }

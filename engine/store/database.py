@@ -12,6 +12,7 @@ from postsift.engine.errors import StoreError, UnstorableData
 
 T = TypeVar("T")
 Values = Mapping[str, Any]
+AnyRow = Row[*tuple[Any, ...]]
 
 
 class Database(ABC):
@@ -40,9 +41,14 @@ class Database(ABC):
             self._begin(writes)
             yield
 
-    def rows(self, query: Executable) -> Sequence[Row[Any]]:
+    def rows(self, query: Executable) -> Sequence[AnyRow]:
         with self.transaction(writes=False):
             return self.connection.execute(query).all()
+
+    def pages(self, query: Executable, size: int) -> Iterator[Sequence[AnyRow]]:
+        """For more rows than should be in memory at once."""
+        with self.transaction(writes=False):
+            yield from self.connection.execute(query.execution_options(yield_per=size)).partitions()
 
     def value(self, query: Executable) -> Any:
         """The first column of the first row, or None."""

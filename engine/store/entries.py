@@ -2,15 +2,19 @@
 
 import threading
 import time
+from collections.abc import Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
 
-from postsift.engine.feedback.contacts import contacts_made
-from postsift.engine.feedback.lesson import Lesson, lesson_of
+from postsift.engine.feedback.contacts import contacts_made, sighting
+from postsift.engine.feedback.lesson import UNKNOWN, Lesson, Provenance, lesson_of
+from postsift.engine.feedback.provenance import provenance_of
+from postsift.engine.feedback.reputation import party_of
 from postsift.engine.mail.addresses import canonical_address, domain_of, organisation
 from postsift.engine.mail.attachments.found import Attachment
+from postsift.engine.mail.message import Head
 from postsift.engine.reasons import CODES, Reason
 from postsift.engine.settings.policy import Policy
 from postsift.engine.settings.site import SiteSettings
@@ -22,6 +26,8 @@ _IDS_A_SECOND = 1_000_000 << 10
 IDS_A_MINUTE = 60 * _IDS_A_SECOND
 _ATTACHMENTS = 20
 _ADDRESS_CHARS = 320
+# Mail below this score helps its sender to become familiar.
+_CLEARLY_GOOD = 0.0
 
 
 class Details(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -68,6 +74,17 @@ class HistoryEntry(NamedTuple):
     def actions(self) -> dict[str, Action]:
         """Each recipient's own verdict."""
         return {to: self.details.differing.get(to, self.action) for to in self.recipients}
+
+    @property
+    def provenance(self) -> Provenance:
+        sender = self.details.sender
+        return provenance_of(sender, self.details.reasons) if sender else UNKNOWN
+
+    @property
+    def lesson(self) -> Lesson | None:
+        if not self.text:
+            return None
+        return msgspec.structs.replace(self.text.lesson, provenance=self.provenance)
 
     @property
     def name(self) -> str:
@@ -119,16 +136,31 @@ def without_quotations(details: Details) -> Details:
     return msgspec.structs.replace(details, reasons=reasons)
 
 
-def _is_from_colleague(envelope: Envelope, verdict: Verdict, policy: Policy) -> bool:
-    if verdict.is_spam or not (
-        verdict.head and verdict.sender and verdict.sender.author == "proven"
-    ):
-        return False
-    owner = organisation(domain_of(verdict.head.author))
-    return owner in policy[SiteSettings].own_domains(envelope.recipients)
+def message_id_of(head: Head) -> str:
+    return head.first(b"message-id").strip()[:250].decode(errors="replace")
 
 
-def entry_of(envelope: Envelope, verdict: Verdict, queue_id: str, policy: Policy) -> HistoryEntry:
+def _contacts(envelope: Envelope, verdict: Verdict, policy: Policy, known: Set[int]) -> list[int]:
+    if not (head := verdict.head):
+        return []
+    if verdict.is_spam or not (verdict.sender and verdict.sender.author == "proven"):
+        return contacts_made(envelope, head)
+    owner = organisation(domain_of(head.author))
+    is_colleague = owner in policy[SiteSettings].own_domains(envelope.recipients)
+    made = contacts_made(envelope, head, is_colleague)
+    # Not by one user's allow entry or rescue, which must change nobody else's mail.
+    if verdict.stage in ("svm", "lstm") and verdict.score < _CLEARLY_GOOD:
+        made += sighting(known, party_of(canonical_address(head.author)), time.time())
+    return made
+
+
+def entry_of(
+    envelope: Envelope,
+    verdict: Verdict,
+    queue_id: str,
+    policy: Policy,
+    known_contacts: Set[int] = frozenset(),
+) -> HistoryEntry:
     head, message = verdict.head, verdict.message
     differing = {
         _short(r.address): r.action for r in verdict.recipients if r.action != verdict.action
@@ -144,7 +176,7 @@ def entry_of(envelope: Envelope, verdict: Verdict, queue_id: str, policy: Policy
         _short(envelope.sender or ""),
         _short(head.author) if head else "",
         tuple(map(_short, envelope.recipients)),
-        head.first(b"message-id").strip()[:250].decode(errors="replace") if head else "",
+        message_id_of(head) if head else "",
         "",
         Details(
             verdict.reasons,
@@ -154,9 +186,7 @@ def entry_of(envelope: Envelope, verdict: Verdict, queue_id: str, policy: Policy
             verdict.authentication,
             differing,
         ),
-        contacts=tuple(contacts_made(envelope, head, _is_from_colleague(envelope, verdict, policy)))
-        if head
-        else (),
+        contacts=tuple(_contacts(envelope, verdict, policy, known_contacts)),
     )
     if not policy.history.keeps_text or envelope.login:
         return entry.without_text()

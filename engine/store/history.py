@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Row, and_, bindparam, delete, func, or_, select, tuple_
+from sqlalchemy import ColumnElement, and_, bindparam, delete, func, or_, select, tuple_
 
-from postsift.engine.store.database import Database, Values
+from postsift.engine.store.database import AnyRow, Database, Values
 from postsift.engine.store.entries import IDS_A_MINUTE, Details, HistoryEntry, Search, StoredText
 from postsift.engine.store.tables import extracts, history, recipients, sizes
 
@@ -55,6 +55,27 @@ def latest(database: Database, search: Search, most: int) -> list[HistoryEntry]:
     order = history.c.id + 0 if search.queue_id else history.c.id
     query = select(history).where(*_conditions(database, search)).order_by(order.desc())
     return [_entry(row) for row in database.rows(query.limit(most))]
+
+
+def latest_with_text(
+    database: Database, search: Search, below: float, most: int
+) -> list[HistoryEntry]:
+    """The newest of those that still have their text, and a score `below` this."""
+    query = (
+        select(history, extracts.c.body, extracts.c.rest)
+        .join(extracts, _ITS_EXTRACT)
+        .where(*_conditions(database, search), history.c.score < below)
+        .order_by(history.c.id.desc())
+    )
+    return [_entry(row)._replace(text=_text(row)) for row in database.rows(query.limit(most))]
+
+
+def with_message_ids(database: Database, message_ids: Sequence[str]) -> list[HistoryEntry]:
+    """Reads the whole history once, so ask for many at a time."""
+    query = select(history, extracts.c.body, extracts.c.rest).outerjoin(extracts, _ITS_EXTRACT)
+    wanted = history.c.message_id.in_(list(map(_storable, message_ids)))
+    rows = database.rows(query.where(wanted).order_by(history.c.id.desc()).limit(10 * _PAGE))
+    return [_entry(row)._replace(text=_text(row)) for row in rows]
 
 
 def pages(database: Database, search: Search) -> Iterator[list[HistoryEntry]]:
@@ -162,7 +183,7 @@ def _storable(text: str) -> str:
     return text.replace("\0", " ")
 
 
-def _entry(row: Row[Any]) -> HistoryEntry:
+def _entry(row: AnyRow) -> HistoryEntry:
     return HistoryEntry(
         row.id,
         row.host,
@@ -180,7 +201,7 @@ def _entry(row: Row[Any]) -> HistoryEntry:
     )
 
 
-def _text(row: Row[Any]) -> StoredText | None:
+def _text(row: AnyRow) -> StoredText | None:
     if not row.rest:
         return None
     rest = _stored_text(row.rest)

@@ -93,6 +93,19 @@ corrections = Table(
     Column("heading", Text),
     Index("corrections_by_change", "change"),
     Index("corrections_by_heading", "heading"),
+    Index("corrections_by_person", "person", "change"),
+)
+# What was learnt from each person's corrections. It can be made again from them.
+layers = Table(
+    "layers",
+    metadata,
+    Column("person", Text, primary_key=True),
+    Column("time", Double),
+    Column("change", BigInteger),
+    # Tells whether it is still up to date.
+    Column("basis", Text),
+    Column("data", LargeBinary),
+    Index("layers_by_change", "change"),
 )
 contacts = Table(
     "contacts",

@@ -8,8 +8,8 @@ import numpy as np
 from postsift.engine.content.extract import Extract
 from postsift.engine.content.features import features
 from postsift.engine.content.model import TAG_POINTS, Model
-from postsift.engine.feedback.feedback import Quorum, decisive, in_force
-from postsift.engine.feedback.index import Index
+from postsift.engine.feedback.lesson import TRAP
+from postsift.engine.feedback.resemblance import Quorum, holding_for_site
 from postsift.engine.store import corrections, history
 from postsift.engine.store.database import Database
 from postsift.engine.store.entries import Search
@@ -30,20 +30,19 @@ class Material:
     is_mostly_corrections: bool
 
 
-def site_corrections(database: Database, model: Model, quorum: Quorum) -> list[Example]:
+def site_corrections(database: Database, quorum: Quorum) -> list[Example]:
     """The corrections that hold for the whole site: the admin's, and those that users agree on."""
-    known = list(corrections.lessons(database))
-    index = Index(correction for correction, _ in known)
-    examples = {}
-    for correction, lesson in known:
-        alike = list(index.resembling(lesson, features(lesson.extract), model.words))
-        ruling = decisive(in_force(alike, (), quorum), ())
-        if ruling and ruling.is_spam == correction.is_spam:
-            name = f"correction {correction.digest[:8]}"
-            examples[correction.digest] = Example(
-                lesson.extract, bool(correction.is_spam), correction.time, name
-            )
-    return list(examples.values())
+    known = {(c.digest, c.user): (c, lesson) for c, lesson in corrections.lessons(database)}
+    by_people = [correction for correction, _ in known.values() if correction.user != TRAP]
+    return [
+        Example(
+            known[each.digest, each.user][1].extract,
+            bool(each.is_spam),
+            each.time,
+            f"correction {each.digest[:8]}",
+        )
+        for each in holding_for_site(by_people, quorum)
+    ]
 
 
 def gather(kept: list[Example], corrected: list[Example], trained_at: float) -> Material:

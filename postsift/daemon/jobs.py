@@ -6,12 +6,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from postsift.daemon.learning import Refitting, Traps
 from postsift.daemon.reloader import Reloader
 from postsift.daemon.scheduler import Scheduler
 from postsift.engine.counters import Counters
 from postsift.engine.errors import BusyStore
 from postsift.engine.settings.sections import History
 from postsift.engine.store import corrections, counters, retention
+from postsift.engine.store.catching_up import caught_up
 from postsift.engine.store.courier import Courier
 from postsift.engine.store.databases import Link
 from postsift.engine.store.models import Models
@@ -32,6 +34,7 @@ class LocalJobs:
     ) -> None:
         self.history = HistoryWriter(count_dropped)
         self.counters = Counters()
+        self.traps = Traps(reloader)
         self._reloader = reloader
         local = reloader.databases.local
         self._reading = Link(partial(reloader.databases.local_to_read, patience=0.2))
@@ -44,6 +47,10 @@ class LocalJobs:
             scheduler.every(_SOON, "writing history", self._write, runs_at_stop=True),
             scheduler.every(_SOON, "pruning history", pruning.run),
         ]
+        # With a shared database, the history that anchors a layer is there, and the courier fits.
+        if not reloader.databases.url:
+            refitting = Refitting(reloader, Link(partial(local, patience=2)))
+            self._jobs.append(scheduler.every(_SOON, "learning", refitting.run))
 
     @property
     def is_failing(self) -> bool:
@@ -52,7 +59,7 @@ class LocalJobs:
 
     def _read(self) -> None:
         with self._reading.use() as database:
-            feedback = corrections.caught_up(self._reloader.feedback, database)
+            feedback = caught_up(self._reloader.feedback, database)
             if time.monotonic() > self._expired + _EXPIRE_EVERY:
                 feedback = replace(feedback, contacts=corrections.current_contacts(database))
                 self.counters.drop_expired()
@@ -64,6 +71,7 @@ class LocalJobs:
         with self._writing.use() as database:
             if self.history.waiting:
                 self.history.write(database, policy.history)
+            self.traps.write(database)
             if self.counters.unsent() or self._counted != self._reloader.feedback.cursor:
                 self._counted = counters.exchange(
                     database, self.counters, policy.host, self._counted
@@ -81,6 +89,7 @@ class SharedJobs:
         self._local, self._shared = Link(reloader.databases.local), Link(reloader.databases.site)
         self._pruning = _Pruning(reloader, self._shared, is_shared=True)
         self._job = scheduler.every(2 * _SOON, "the shared database", self._run, runs_at_stop=True)
+        scheduler.every(_SOON, "learning", Refitting(reloader, Link(reloader.databases.site)).run)
 
     @property
     def is_failing(self) -> bool:

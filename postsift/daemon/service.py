@@ -89,7 +89,9 @@ class Service:
         self._own_status.count(verdict.action, verdict.stage, seconds, len(verdict.faults))
         try:
             if envelope.client_ip or queue_id != TRIAL_QUEUE_ID:
-                self._jobs.history.add(entry_of(envelope, verdict, queue_id, self.policy))
+                contacts = self.reloader.feedback.contacts
+                self._jobs.history.add(entry_of(envelope, verdict, queue_id, self.policy, contacts))
+                self._jobs.traps.notice(verdict)
         except Exception:
             log.exception("a verdict is missing from the history")
             self._own_status.count_dropped(1)

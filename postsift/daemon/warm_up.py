@@ -8,7 +8,7 @@ from postsift.engine.content.extract import extract
 from postsift.engine.content.features import features
 from postsift.engine.lists import load_all
 from postsift.engine.mail.message import read_message
-from postsift.engine.store.corrections import caught_up
+from postsift.engine.store.catching_up import caught_up
 
 _SAMPLE = "From: a@example.org\nContent-Type: text/html\n\n<p>wаrm up</p>".encode()
 

@@ -27,6 +27,7 @@ from postsift.engine.store import (
     tables,
     writer,
 )
+from postsift.engine.store.catching_up import caught_up
 from postsift.engine.store.courier import copy_changes
 from postsift.engine.store.databases import Databases
 from postsift.engine.store.entries import Search, entry_of, first_id_at
@@ -134,9 +135,9 @@ def test_learning_counts_once_replaces_and_forgets(database, stand_in):
     lesson, feedback, labels = read_lesson(mail(PITCH), ""), Feedback(), []
     for is_spam, changed in ((True, 1), (True, 0), (False, 1), (None, 1), (None, 0)):
         assert corrections.learn(database, [lesson, lesson], "", is_spam, stand_in) == changed
-        feedback = corrections.caught_up(feedback, database)
-        assert feedback.corrections == corrections.caught_up(Feedback(), database).corrections
-        labels.append([each.is_spam for each in feedback.corrections.values()])
+        feedback = caught_up(feedback, database)
+        assert [*feedback.corrections()] == [*caught_up(Feedback(), database).corrections()]
+        labels.append([each.is_spam for each in feedback.corrections()])
     assert labels == [[True], [True], [False], [], []]
     assert database.rows(select(tables.corrections.c["sketch", "lesson"])) == [(None, None)]
 
@@ -154,8 +155,8 @@ def test_writers_at_once_lose_nothing(databases, stand_in):
         with databases.site() as reader:
             for each in learning:
                 each.result()
-                feedback = corrections.caught_up(feedback, reader)
-    assert len(feedback.corrections) == 30
+                feedback = caught_up(feedback, reader)
+    assert len([*feedback.corrections()]) == 30
 
 
 def test_a_newer_format_is_refused(databases):
@@ -241,7 +242,7 @@ def test_outdated_sketches_are_made_again(database, stand_in, judge, monkeypatch
         earlier.setattr(lessons, "SKETCH_VERSION", 0)
         earlier.setattr(lessons, "phrases", lambda extract, found: found.sequence[:0])
         corrections.learn(database, [read_lesson(mail(PITCH), "")], "", True, stand_in)
-    feedback = corrections.caught_up(Feedback(), database)
+    feedback = caught_up(Feedback(), database)
     assert judge(mail(VARIANT), feedback=feedback).stage == "feedback"
 
 

@@ -16,6 +16,7 @@ PITCH = (
 )
 VARIANT = PITCH.replace("Hello", "Good morning").replace("Tuesdays", "Fridays")
 NOTICE = SPAM_TEXT + "The details are at https://bank.test/notice\n"
+VERIFIER = '[authentication]\ntrusted_verifier = "v.example.org"\n'
 HAM_WORDS = "meeting patch review kernel agenda notes release build thanks draft lunch".split()
 SPAM_WORDS = "winner pills casino million urgent lottery cheap bonus loan prize crypto".split()
 COMMON_WORDS = "the a to of and you we for is on this with today please our new now see".split()
@@ -27,6 +28,12 @@ def mail(text=HAM_TEXT, subject="Notes", author="a@sender.test", headers="", kin
     lines += ["Message-ID: <1@sender.test>", f"Content-Type: {kind}; charset=utf-8"]
     raw = f"{headers}{chr(10).join(lines)}\n\n{text}".encode(errors="surrogateescape")
     return raw.replace(b"\n", b"\r\n")
+
+
+def proven(text=HAM_TEXT, subject="Notes", author="a@sender.test", outcome="pass", **fields):
+    """With the results of the verifier that VERIFIER names."""
+    results = f"v.example.org; dkim={outcome} header.d={author.partition('@')[2]}"
+    return f"Authentication-Results: {results}\r\n".encode() + mail(text, subject, author, **fields)
 
 
 def gtube(**fields):

@@ -18,13 +18,13 @@ from postsift.daemon.spamd.request import (
     read_verb,
 )
 from postsift.engine.errors import PostsiftError
-from postsift.engine.feedback.lesson import read_lesson
 from postsift.engine.mail.addresses import canonical_address
 from postsift.engine.mail.buffer import MessageBuffer
 from postsift.engine.mail.enclosed import is_mail, without_report
 from postsift.engine.mail.headers import FIELD_END, Raw, find_header_block
 from postsift.engine.settings.policy import Policy
 from postsift.engine.store.corrections import learn
+from postsift.engine.store.examining import as_delivered, examined
 from postsift.engine.verdict import Envelope, Verdict
 from postsift.milter import marks
 
@@ -71,7 +71,7 @@ def _tell(raw: Raw, fields: dict[str, str], voter: str | None, service: Service)
     if is_set and not is_mail(raw):
         raise BadRequest(DATAERR, "That is not mail: it has no header such as From or Subject")
     try:
-        lesson = read_lesson(without_report(raw), service.policy.actions.subject_prefix)
+        found = examined(without_report(raw), service.policy, service.reloader.model)
     except PostsiftError as error:
         raise BadRequest(DATAERR, str(error)) from error
     try:
@@ -79,7 +79,8 @@ def _tell(raw: Raw, fields: dict[str, str], voter: str | None, service: Service)
             # Anyone who can connect can say anything, so nobody speaks for the admin here.
             user = canonical_address(fields.get("user", "")) or "nobody"
             is_spam = label == "spam" if is_set else None
-            changed = learn(database, [lesson], user, is_spam, service.reloader.model, voter)
+            lessons = as_delivered(database, [found])
+            changed = learn(database, lessons, user, is_spam, service.reloader.model, voter)
     except PostsiftError as error:
         log.warning("a correction was not stored: %s", error)
         raise BadRequest(TEMPFAIL, "EX_TEMPFAIL") from error

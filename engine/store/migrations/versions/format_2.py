@@ -1,4 +1,4 @@
-"""Adds recipients, hosts, counters, spool and training sets, and more to each correction."""
+"""Adds recipients, hosts, counters, layers, spool and training sets, and more to corrections."""
 
 import time
 
@@ -26,6 +26,15 @@ def upgrade() -> None:
         sa.Column("change", sa.BigInteger),
     )
     op.create_index("counters_by_change", "counters", ["change"])
+    op.create_table(
+        "layers",
+        sa.Column("person", sa.Text, primary_key=True),
+        sa.Column("time", sa.Double),
+        sa.Column("change", sa.BigInteger),
+        sa.Column("basis", sa.Text),
+        sa.Column("data", sa.LargeBinary),
+    )
+    op.create_index("layers_by_change", "layers", ["change"])
     op.create_table(
         "spool",
         sa.Column("id", sa.Text, primary_key=True),
@@ -105,3 +114,4 @@ def _extend_corrections() -> None:
     if headings:
         ask(sa.text("UPDATE corrections SET heading = :heading WHERE digest = :digest"), headings)
     op.create_index("corrections_by_heading", "corrections", ["heading"])
+    op.create_index("corrections_by_person", "corrections", ["person", "change"])
