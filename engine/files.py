@@ -12,6 +12,8 @@ import webencodings
 
 from postsift.engine.errors import PostsiftError
 
+Stamp = tuple[int, int, int, int] | None
+
 
 class Verbatim(NamedTuple):
     """A file as text that can be written back byte for byte. Bad bytes are lone surrogates."""
@@ -54,6 +56,15 @@ def read_text(path: Path) -> str:
 
 def with_plain_line_ends(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def stamp(path: Path) -> Stamp:
+    """Changes whenever the file does."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def write_atomically(

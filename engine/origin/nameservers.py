@@ -1,7 +1,6 @@
 """Which name servers there are, and how one question is put to them."""
 
 import asyncio
-import os
 import re
 import socket
 from collections.abc import Sequence
@@ -14,6 +13,8 @@ import dns.inet
 import dns.message
 import dns.rcode
 from dns.message import Message
+
+from postsift.engine.files import stamp
 
 RESOLV_CONF = Path("/etc/resolv.conf")
 _NAMESERVER = re.compile(r"^nameserver[ \t]+([^\s#;]+)", re.MULTILINE)
@@ -73,7 +74,7 @@ class Nameservers:
         return None
 
     def _current(self) -> list["_Server"]:
-        version = None if self._named else _version_of(RESOLV_CONF)
+        version = None if self._named else stamp(RESOLV_CONF)
         if not self._servers or version != self._file_version:
             self._file_version = version
             addresses = self._named or system_servers()
@@ -125,11 +126,3 @@ class _Server:
 def _repeat(channel: socket.socket, wire: bytes) -> None:
     with suppress(OSError):
         channel.send(wire)
-
-
-def _version_of(path: Path) -> object:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -1,12 +1,11 @@
 """Reads list files as editors and spreadsheets save them."""
 
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from postsift.engine.files import read_text
+from postsift.engine.files import Stamp, read_text, stamp
 from postsift.engine.origin.lists import EntryList, Key, parse_entry
 
 _COMMENT = re.compile(r"(?:^|\s)#.*")
@@ -14,8 +13,8 @@ _CELL_BREAK = re.compile(r"[,;\t]")
 _NOT_BARE = re.compile(r"[\s#,;\"']")
 _LOOKS_LIKE_AN_ENTRY = re.compile(r"@|\w\.\w|\w:\w*:|[*/]")
 _MISTAKES = 50
-
-Stamp = tuple[int, int, int, int] | None
+_BAD_BYTE = "\ufffd"
+_NOT_UTF_8 = "it is not UTF-8; retype it, or save the file as UTF-8"
 
 
 class ListFile(NamedTuple):
@@ -25,15 +24,6 @@ class ListFile(NamedTuple):
 
 
 _read: dict[Path, tuple[Stamp, ListFile]] = {}
-
-
-def stamp(path: Path) -> Stamp:
-    """Changes whenever the file does."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def read_list_file(path: Path) -> ListFile:
@@ -80,7 +70,7 @@ def _parse(path: Path) -> ListFile:
             if not found.entries.lines and not _LOOKS_LIKE_AN_ENTRY.search(line):
                 titles.append((mistake, error))
             elif len(found.mistakes) < _MISTAKES:
-                found.mistakes.append(f"{mistake}: {error}")
+                found.mistakes.append(f"{mistake}: {_NOT_UTF_8 if _BAD_BYTE in line else error}")
     for mistake, cause in titles[:_MISTAKES]:
         if found.entries.lines or len(titles) == 1:
             found.warnings.append(f"{mistake} is taken for a title, and skipped")

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -88,6 +89,9 @@ def compile_pattern(value: Any) -> Any:
     options = re2.Options()
     options.case_sensitive = options.log_errors = False
     options.never_capture = True
+    # Text pasted from a Mac's file name or a PDF has its accents apart from their letters.
+    if (composed := unicodedata.normalize("NFC", value)) != value:
+        value = f"(?:{value})|(?:{composed})"
     try:
         return re2.compile(value, options)
     except re2.error as error:

@@ -7,7 +7,7 @@ from postsift.engine.content.model import Model
 from postsift.engine.content.model_files import STARTER, load_model
 from postsift.engine.errors import PostsiftError
 from postsift.engine.feedback.feedback import Feedback
-from postsift.engine.policy.list_files import Stamp, stamp
+from postsift.engine.files import Stamp, stamp
 from postsift.engine.policy.load import PolicyError, load_policy
 from postsift.engine.store.databases import Databases
 

@@ -19,6 +19,7 @@ def matches(conditions, zone=None, raw=RAW, **envelope):
     [
         ("from_name = '^zoe payroll$'", True),
         ("from_name = '^Zoë'", True),
+        ("from_name = '^Zoe\u0308 '", True),
         ("from_name = 'desk'", False),
         ("from_address = '^desk@shop\\.example$'", True),
         ("from_address = 'ayroll'", False),

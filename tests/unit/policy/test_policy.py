@@ -111,6 +111,14 @@ def test_a_list_from_a_spreadsheet(tmp_path, text):
     assert (list(found.entries.lines), found.mistakes) == (["a@x.test", "y.test"], [])
 
 
+def test_a_list_in_an_older_encoding_loses_only_its_notes(tmp_path):
+    (tmp_path / "list").write_bytes("a@x.test;Grüße\nbücher.test;a shop\n".encode("cp1252"))
+    found = read_list_file(tmp_path / "list")
+    (mistake,) = found.mistakes
+    assert list(found.entries.lines) == ["a@x.test"]
+    assert "line 2" in mistake and "is not UTF-8" in mistake
+
+
 def test_a_note_column_never_becomes_an_entry(tmp_path):
     (tmp_path / "list").write_text("Email,Domain\nx@mail.test,mail.test\n")
     found = read_list_file(tmp_path / "list")
