@@ -105,7 +105,7 @@ class Rspamd(Peer):
     """`script` starts Rspamd and its Redis on these loopback ports, in the foreground."""
 
     address = Address(None, "127.0.0.1", 11332)
-    SCANNER, CONTROLLER = 11333, 11334
+    SCANNER, CONTROLLER, REDIS = 11333, 11334, 16379
 
     def __init__(self, folder, script, workers=1):
         command = [script, folder / "rspamd", str(workers)]
@@ -125,6 +125,9 @@ class Rspamd(Peer):
         return [
             json.loads(self._post(self.SCANNER, "/checkv2", raw)).get("score", 0) for raw in mail
         ]
+
+    def forget(self):
+        assert _output("redis-cli", "-h", "127.0.0.1", "-p", str(self.REDIS), "flushall") == "OK\n"
 
     def _post(self, port, path, raw):
         connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)

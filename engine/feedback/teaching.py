@@ -17,12 +17,15 @@ from postsift.engine.feedback.traits import Traits, traits_of
 from postsift.engine.feedback.weights import Demand, fit_weights
 
 # Accepted mail below this score, that nobody corrected, is taken for good.
-ORDINARY_POINTS = 2.0
+ORDINARY_POINTS = 1.0
 # Where corrected spam is pushed to, and the least and the most by which it is pushed.
-_GOAL, _PUSH = 20.0, (10.0, 25.0)
-_SPAM_CAP, _TRAP_CAP = 30.0, 10.0
+_GOAL, _PUSH = 13.0, (6.0, 20.0)
+_SPAM_CAP, _TRAP_CAP = 12.0, 6.0
 # What each kind of good mail may gain, and how hard one such message holds against the spam.
-_PUBLIC, _ORDINARY, _RESCUED = (2.0, 30.0), (2.0, 30.0), (0.0, 100.0)
+# Ordinary mail holds least, since some of it is spam that nobody has corrected.
+_PUBLIC, _ORDINARY, _RESCUED = (1.5, 30.0), (1.5, 3.0), (0.0, 100.0)
+# The same for a spam without its words, as good mail may be built just like it.
+_BUILD_ALONE = 3.0, 100.0
 # Accepted mail that shares this much with corrected spam is more of it, not yet corrected.
 _SAME_CAMPAIGN = 0.5
 _CAMPAIGN_SECONDS = 86400
@@ -103,6 +106,7 @@ def layer_from(
         Demand(rows, np.clip(_GOAL - before, *_PUSH), caps),
         [
             Demand(public_anchors(), *_PUBLIC),
+            Demand(_without_words(rows), *_BUILD_ALONE),
             Demand(Rows.of([traits for _, traits in ordinary]), *_ORDINARY),
             Demand(_rows(lesson for c, lesson in pairs if not c.is_spam), *_RESCUED),
         ],
@@ -124,6 +128,10 @@ def _telling_traits(spam: Rows, parties: list[str], most: int) -> Buckets:
     strengths = np.bincount(places, spam.values) * (is_shared | (keys < BLOCK_STARTS[GRAMS]))
     strongest = np.argsort(-strengths, kind="stable")[: min(most, np.count_nonzero(strengths))]
     return np.sort(keys[strongest])
+
+
+def _without_words(rows: Rows) -> Rows:
+    return rows._replace(values=rows.values * (rows.buckets >= BLOCK_STARTS[GRAMS]))
 
 
 def _latest(oldest_first: list[Correction], bounds: Bounds) -> list[Correction]:

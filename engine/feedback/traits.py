@@ -16,7 +16,7 @@ from postsift.engine.mail.hosts import is_free_mail, kind_of
 TRAITS_VERSION = 1
 # Words, pairs, evidence, header shapes and signals. The middle two take the buckets of the
 # letter runs and header fields, which match too much good mail after only a few corrections.
-_BLOCK_WEIGHTS = np.array([1, 1, 0.7, 0.7, 0.7], np.float32)
+_BLOCK_WEIGHTS = np.array([1, 1, 0.6, 0.6, 0.4], np.float32)
 _TOKEN_BITS = 18
 _MANY_LINKS = 4
 _SHAPED = ("message-id", "date", "from", "to", "reply-to", "content-type", "mime-version")

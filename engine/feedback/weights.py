@@ -15,7 +15,7 @@ from postsift.engine.content.features import BUCKETS, Buckets, Floats
 from postsift.engine.feedback.anchors import Rows
 from postsift.engine.feedback.layer import Table
 
-_ROUNDS = 14
+_ROUNDS, _LAST_WORD = 18, 4
 # In points. A message that is this close to its demand is left alone.
 _TOLERANCE = 0.25
 _NEW_A_ROUND = 150
@@ -50,7 +50,7 @@ def fit_weights(spam: Demand, anchors: Sequence[Demand], keys: Buckets) -> Table
         new = np.flatnonzero(is_due & is_anchor & (pulls == 0))
         is_due[new[np.argsort(-short[new], kind="stable")[_NEW_A_ROUND:]]] = False
         # Good mail has the last word.
-        is_due &= is_anchor | (last_rounds > 1)
+        is_due &= is_anchor | (last_rounds > _LAST_WORD)
         for row in chance.permutation(np.flatnonzero(is_due)).tolist():
             span = slice(starts[row], starts[row + 1])
             at, by = columns[span], values[span]
@@ -72,7 +72,7 @@ def _restricted(
     parts = []
     for buckets, values, lengths in groups:
         columns = column_of[buckets]
-        kept = np.flatnonzero(columns)
+        kept = np.flatnonzero((columns > 0) & (values > 0))
         starts = kept.searchsorted(lengths.cumsum() - lengths)
         sizes = np.diff(starts, append=len(kept)) + 1
         parts.append(

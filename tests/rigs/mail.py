@@ -15,6 +15,7 @@ PITCH = (
     "round.\n"
 )
 VARIANT = PITCH.replace("Hello", "Good morning").replace("Tuesdays", "Fridays")
+OFFER = "Quick question: who looks after your window cleaning? Our crew is nearby every Monday.\n"
 NOTICE = SPAM_TEXT + "The details are at https://bank.test/notice\n"
 VERIFIER = '[authentication]\ntrusted_verifier = "v.example.org"\n'
 HAM_WORDS = "meeting patch review kernel agenda notes release build thanks draft lunch".split()
@@ -34,6 +35,12 @@ def proven(text=HAM_TEXT, subject="Notes", author="a@sender.test", outcome="pass
     """With the results of the verifier that VERIFIER names."""
     results = f"v.example.org; dkim={outcome} header.d={author.partition('@')[2]}"
     return f"Authentication-Results: {results}\r\n".encode() + mail(text, subject, author, **fields)
+
+
+def reworded_pitch(seed):
+    """One campaign's words in another order and from another sender: never a near-duplicate."""
+    words = random.Random(seed).sample((PITCH + OFFER).split(), 45)
+    return mail(" ".join(words), "Benches", f"a@studio{seed}.test")
 
 
 def gtube(**fields):

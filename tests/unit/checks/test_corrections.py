@@ -2,7 +2,16 @@ import random
 
 import pytest
 
-from tests.rigs.mail import HAM_TEXT, NOTICE, PITCH, VARIANT, mail, multipart, random_text
+from tests.rigs.mail import (
+    HAM_TEXT,
+    NOTICE,
+    PITCH,
+    VARIANT,
+    mail,
+    multipart,
+    random_text,
+    reworded_pitch,
+)
 
 SIMILAR = PITCH[:130] + " Prices start at forty pounds, and we also mend gates, sheds and fences."
 
@@ -34,6 +43,16 @@ def test_wrong_corrections_do_not_swing_unrelated_mail(judge, taught, wrong, oth
     feedback = taught(*((mail(wrong + " x" * n, "One"), True, "") for n in range(5)))
     raw = mail(other, "Other", "b@other.test")
     assert judge(raw, feedback=feedback).score == pytest.approx(judge(raw).score, abs=0.5)
+
+
+def test_a_campaign_is_learnt_from_a_few_of_its_messages(judge, taught):
+    feedback = taught(*((reworded_pitch(seed), True, "") for seed in range(8)))
+    for raw in map(reworded_pitch, range(90, 95)):
+        policy = "actions.reject = 5.5"
+        assert (judge(raw).action, judge(raw, policy, feedback).action) == ("accept", "tag")
+        assert judge(raw, "points.similar = 0", feedback).score == judge(raw).score
+    # Built just like the campaign, but in other words.
+    assert judge(mail(), feedback=feedback).action == "accept"
 
 
 def test_feedback_alone_never_rejects_or_holds(judge, taught):

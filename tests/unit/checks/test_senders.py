@@ -15,6 +15,7 @@ from postsift.engine.verdict import Envelope
 from tests.rigs.mail import (
     HAM_TEXT,
     NOTICE,
+    OFFER,
     PITCH,
     SPAM_TEXT,
     VARIANT,
@@ -26,7 +27,6 @@ from tests.rigs.mail import (
 
 PAT, SAM = "pat@example.org", "sam@example.org"
 HOME, ELSEWHERE = "203.0.113.9", "198.51.100.7"
-OFFER = "Quick question: who looks after your window cleaning? Our crew is nearby every Monday.\n"
 STATEMENT = (
     "Your unclaimed balance is ready, and the beneficiary named on the account is unchanged."
 )
