@@ -20,7 +20,7 @@ def row(corpus):
     data = TrainingSet.by_time(checked(training))
     mail = [features(example.extract) for example in test]
     is_spam = np.array([example.is_spam for example in test])
-    whole, without_lep = train_cascade(data), train_cascade(data, with_lep=False)
+    whole, without_lep = (train_cascade(data, with_lep=each).model for each in (True, False))
     points = np.array([whole.score(each).points for each in mail])
     others = [
         [without_lep.score(each).points for each in mail],

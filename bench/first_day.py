@@ -19,13 +19,14 @@ from bench.halves import is_reported
 from bench.peers import Bogofilter
 from postsift.engine.content.extract import extract
 from postsift.engine.content.model_files import load_model
+from postsift.engine.content.reference import anchors
 from postsift.engine.evaluation.metrics import roc_error
 from postsift.engine.mail.message import read_message
 from postsift.engine.policy.load import parse_policy
 from postsift.engine.scan import scan
-from postsift.engine.training.cascade import train_cascade
 from postsift.engine.training.data import TrainingSet
-from postsift.engine.training.examples import Example, date_of
+from postsift.engine.training.examples import Labelled, example_of
+from postsift.engine.training.on_starter import train_on_starter
 from postsift.engine.verdict import Envelope
 from tests.rigs.common import NO_DNS, ROOT, open_folder
 
@@ -133,6 +134,14 @@ def on_the_first_day(model, corpora, languages):
     print_table(["(1-ROCA)%", "Cascade", "Without the LSTM"], rows)
 
 
+def trained_on(starter, labelled, has_old_mail=True):
+    """As `train` does. The old corpora can be left out of the anchors, to measure on them."""
+    examples = [example_of(Labelled("", raw, is_spam)) for raw, is_spam in labelled]
+    kept = [each for each in anchors() if has_old_mail or each.kind != "old"]
+    signs = np.array([each.signs for each in examples])
+    return train_on_starter(TrainingSet.by_time(examples), signs, starter, kept)[0]
+
+
 def on_a_small_site(corpus, starter):
     labelled = [
         (raw, label == "spam") for label in LABELS for raw in messages(corpus / "train", label)
@@ -144,9 +153,7 @@ def on_a_small_site(corpus, starter):
             labelled[n]
             for n in sorted(random.Random(seed).sample(range(len(labelled)), SITE_MESSAGES))
         ]
-        read = [(read_message(raw), is_spam) for raw, is_spam in drawn]
-        examples = [Example(extract(each), is_spam, date_of(each.head)) for each, is_spam in read]
-        model = train_cascade(TrainingSet.by_time(examples), starter)
+        model = trained_on(starter, drawn, has_old_mail=False)
         with open_folder() as folder:
             peer = Bogofilter(folder)
             peer.learn(*([raw for raw, is_spam in drawn if is_spam == wanted] for wanted in (0, 1)))

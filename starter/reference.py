@@ -6,7 +6,8 @@ back into its text, so only what many sources have in common is kept, and nothin
 
 import random
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -19,7 +20,6 @@ from postsift.cli.progress import progress_bars
 from postsift.engine.content.extract import Extract
 from postsift.engine.content.fast import FastTier
 from postsift.engine.content.features import Buckets, features, split_words
-from postsift.engine.content.lep import Eigenmap, WordVectors
 from postsift.engine.content.reference import PARTS, REFERENCE, GoodMail, Hashed, save_reference
 from postsift.engine.training.data import TrainingSet
 from postsift.engine.training.progress import Track
@@ -30,11 +30,18 @@ from starter.translate import dictionaries
 
 Phrase = tuple[bytes, ...]
 
-_MOST = {"commercial": 1100, "newsletter": 650, "list": 350, "bounce": 100, "written": 800}
+_MOST = {
+    "commercial": 1100,
+    "newsletter": 900,
+    "list": 450,
+    "bounce": 100,
+    "written": 800,
+    "old": 900,
+}
 _MOST_OF_A_SENDER = 40
 # A word or a pair is common if this many senders use it.
-_SENDERS = {1: 5, 2: 12}
-_FOLDS = 3
+_SENDERS = {1: 5, 2: 25}
+_FOLDS = 4
 
 
 def phrases(read: Extract) -> set[Phrase]:
@@ -65,20 +72,19 @@ def _buckets_of(phrase: Phrase) -> Buckets:
     return features(Extract("", b" ".join(phrase).decode(errors="ignore"))).buckets
 
 
-def with_written_mail_held_out(samples: Sequence[Sample]) -> Iterator[Sample]:
+def all_held_out(samples: Iterable[Sample]) -> Iterator[Sample]:
+    """The starter's own folds leave out the old corpora and the written mail."""
     for number, sample in enumerate(samples):
-        if sample.source.kind == "written":
-            sample = sample._replace(source=sample.source._replace(fold=number % _FOLDS))
-        yield sample
+        folds = {"written": number % (_FOLDS - 1), "old": _FOLDS - 1}
+        fold = folds.get(sample.source.kind, sample.source.fold)
+        yield sample._replace(source=sample.source._replace(fold=fold))
 
 
 def blind_tier(data: TrainingSet, fold: int) -> FastTier:
     """The starter's SVM without that fold, and without the eigenmap, which adds little."""
     svm_data = SvmData(data, np.zeros((len(data.mail), 1), np.float32), BLOCK_WEIGHTS)
     svm = svm_data.fit(np.flatnonzero(data.folds != fold), at_once=True)
-    zeros = np.zeros((1, 1), np.float32)
-    words, eigenmap = WordVectors(np.zeros(0, np.uint32), zeros), Eigenmap(zeros, zeros, 1.0)
-    return FastTier(svm.table(), words, eigenmap, zeros[0], svm.bias, reads_ends=True)
+    return replace(svm.without_eigenmap(), reads_ends=True)
 
 
 def chosen(samples: Sequence[Sample]) -> Iterator[Sample]:
@@ -117,7 +123,7 @@ def main(corpora: Path, out: Path, folder: Path) -> None:
     """Build the reference mail from the train/ folders of the public CORPORA."""
     files = [*sorted(corpora.glob("*/train/*.xz")), *sorted(folder.glob("mail/train/*"))]
     with progress_bars() as track:
-        samples = list(with_written_mail_held_out(list(track(distinct_samples(files), "reading"))))
+        samples = list(all_held_out(track(distinct_samples(files), "reading")))
         data = passages(samples, dictionaries(folder, track))
         tiers = [blind_tier(data, fold) for fold in track(range(_FOLDS), "folds")]
         mail = good_mail(samples, tiers, track)

@@ -4,6 +4,7 @@ import re
 
 import msgspec
 
+from postsift.engine.content.route import route
 from postsift.engine.content.signals import signals
 from postsift.engine.mail.message import Message
 
@@ -38,6 +39,13 @@ class Extract(msgspec.Struct, frozen=True):
     # The fields above, and then the targets of the first links.
     headers: str = ""
     signals: tuple[str, ...] = ()
+    # Empty if it is not known, as in what release 0.1.0 kept.
+    route: str = ""
+
+    @property
+    def identity(self) -> tuple[str, str, str]:
+        """What two copies of a message share, whichever way they came."""
+        return self.subject, self.text, self.headers
 
 
 def extract(message: Message, subject_tag: str = "") -> Extract:
@@ -57,6 +65,7 @@ def extract(message: Message, subject_tag: str = "") -> Extract:
         message.author_name[:100],
         b"\n".join(headers).decode("latin-1") + targets[:_LINK_CHARS],
         tuple(signals(message, subject, text)),
+        route(message.head),
     )
 
 

@@ -1,11 +1,12 @@
 """The first tier: one linear SVM over sparse features and eigenmap coordinates."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from postsift.engine.content.features import BLOCK_STARTS, PAIRS, Features, Floats
+from postsift.engine.content.features import BOUNDS, PAIRS, Buckets, Features, Floats
 from postsift.engine.content.lep import Eigenmap, WordVectors
 
 # Keeps a block with only a few weak features from being blown up to unit length.
@@ -27,6 +28,10 @@ class FastTier:
     # Whether the worse end of a text decides, so that good text at the other end buys nothing.
     reads_ends: bool = False
 
+    @cached_property
+    def _starts(self) -> Buckets:
+        return BOUNDS[: BOUNDS.searchsorted(len(self.table))]
+
     def margin(self, features: Features) -> float:
         """Negative for ham, positive for spam; the training mail lies beyond -1 and 1."""
         return max(map(self._margin, features.ends)) if self.reads_ends else self._margin(features)
@@ -36,8 +41,8 @@ class FastTier:
         return max(features.ends, key=self._margin) if self.reads_ends else features
 
     def _margin(self, features: Features) -> float:
-        buckets = features.buckets
-        starts = buckets.searchsorted(BLOCK_STARTS)
+        buckets = features.in_blocks(len(self._starts))
+        starts = buckets.searchsorted(self._starts)
         sums = np.add.reduceat(self.table.take(buckets, axis=0).astype(np.int32), starts).tolist()
         per_weight, per_square = TABLE_UNITS
         sparse: float = sum(w / per_weight / (s / per_square + NORM_FLOOR) ** 0.5 for w, s in sums)
@@ -46,8 +51,9 @@ class FastTier:
 
     def contributions(self, features: Features) -> Floats:
         """What each of the message's buckets adds to its margin."""
-        starts = features.buckets.searchsorted(BLOCK_STARTS)
-        weights, squares = (self.table[features.buckets] / TABLE_UNITS).T
+        buckets = features.in_blocks(len(self._starts))
+        starts = buckets.searchsorted(self._starts)
+        weights, squares = (self.table[buckets] / TABLE_UNITS).T
         norms = np.sqrt(np.add.reduceat(squares, starts) + NORM_FLOOR)
         shares: Floats = weights / np.repeat(norms, np.diff([*starts, len(weights)]))
         return shares

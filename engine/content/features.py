@@ -3,6 +3,7 @@
 import re
 from functools import cached_property
 from itertools import accumulate
+from string import ascii_lowercase, ascii_uppercase, digits
 from zlib import crc32
 
 import numpy as np
@@ -24,6 +25,11 @@ WORD_BUCKETS = _starts[PAIRS]
 _SHIFTS = 32 - np.array(_BITS, np.uint32)
 _PIECES = [WORDS, PAIRS, PAIRS, GRAMS, HEADERS, SIGNALS]
 _PIECE_SHIFTS, _PIECE_STARTS = _SHIFTS[_PIECES], BLOCK_STARTS[_PIECES]
+# Two more blocks follow, which only a site's own model reads: the shape of the text, and the route.
+_SHAPE_BITS, _ROUTE_BITS = 16, 18
+_ROUTE_START = BUCKETS + (1 << _SHAPE_BITS)
+# Where each of all the blocks starts, and where the last one ends.
+BOUNDS = np.array([*_starts, BUCKETS, _ROUTE_START, _ROUTE_START + (1 << _ROUTE_BITS)], np.uint32)
 _FIRST = np.array([True])
 
 _WORD_BYTES = bytes(
@@ -31,6 +37,10 @@ _WORD_BYTES = bytes(
     byte if byte >= 128 or byte in b"$%'" else 32
     for byte in range(256)
 )  # fmt: skip
+_SHAPES = bytes.maketrans(
+    f"{ascii_lowercase}{ascii_uppercase}{digits}".encode(), b"a" * 26 + b"A" * 26 + b"0" * 10
+)
+_IS_RUN = np.isin(np.arange(256), list(b"aA0"))
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _LONG_NUMBER = re.compile(rb"[0-9][0-9]{6,}")
 _SCATTER = np.uint32(2654435761)
@@ -61,6 +71,19 @@ class Features:
     @cached_property
     def ends(self) -> "list[Features]":
         return list(map(Features, ends(self.extract)))
+
+    @cached_property
+    def _form(self) -> Buckets:
+        blocks = (
+            (_shape(f"{self.extract.subject} {self.extract.text}"), _SHAPE_BITS, BUCKETS),
+            (self.extract.route.encode(errors="replace"), _ROUTE_BITS, _ROUTE_START),
+        )
+        placed = (_place(_grams(data), 32 - bits, start) for data, bits, start in blocks)
+        return _distinct(np.concatenate((BOUNDS[-3:-1], *placed)))
+
+    def in_blocks(self, count: int) -> Buckets:
+        """`buckets`, and for a model of more blocks also those of the shape and the route."""
+        return self.buckets if count == len(_BITS) else np.concatenate((self.buckets, self._form))
 
     def block(self, block: int) -> Buckets:
         bounds = [*self.buckets.searchsorted(BLOCK_STARTS), None]
@@ -104,10 +127,18 @@ def _buckets_and_sequence(extract: Extract) -> tuple[Buckets, Buckets]:
     placed = _place(
         np.concatenate(pieces), _PIECE_SHIFTS.repeat(sizes), _PIECE_STARTS.repeat(sizes)
     )
-    buckets = np.concatenate((BLOCK_STARTS, placed))
+    return _distinct(np.concatenate((BLOCK_STARTS, placed))), placed[: len(words)].copy()
+
+
+def _distinct(buckets: Buckets) -> Buckets:
     buckets.sort()
-    distinct = np.concatenate((_FIRST, buckets[1:] != buckets[:-1]))
-    return buckets.compress(distinct), placed[: len(words)].copy()
+    return buckets.compress(np.concatenate((_FIRST, buckets[1:] != buckets[:-1])))
+
+
+def _shape(text: str) -> bytes:
+    """Its punctuation, spacing and case, with each run of letters or digits cut to one."""
+    shapes = np.frombuffer(text.encode(errors="replace").translate(_SHAPES), np.uint8)
+    return shapes[1:].compress((shapes[1:] != shapes[:-1]) | ~_IS_RUN.take(shapes[1:])).tobytes()
 
 
 def _words(folded: bytes) -> list[bytes]:
@@ -130,7 +161,7 @@ def _grams(data: bytes) -> Buckets:
     return np.ndarray(max(len(data) - 3, 0), "<u4", data, 0, (1,))
 
 
-def _place(hashes: Buckets, shifts: Buckets, starts: Buckets) -> Buckets:
+def _place(hashes: Buckets, shifts: Buckets | int, starts: Buckets | int) -> Buckets:
     placed = hashes * _SCATTER
     placed >>= shifts
     placed += starts

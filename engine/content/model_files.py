@@ -10,6 +10,8 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from postsift.engine.content.fast import FastTier
+from postsift.engine.content.features import BUCKETS
+from postsift.engine.content.guard import Guard, GuardedModel
 from postsift.engine.content.lep import Eigenmap, WordVectors
 from postsift.engine.content.lstm import SecondTier
 from postsift.engine.content.model import Calibration, Model
@@ -17,7 +19,8 @@ from postsift.engine.errors import PostsiftError
 from postsift.engine.files import write_atomically
 
 # Features are part of the format: a change to extraction, folding or hashing needs a new number.
-FORMAT = 1
+# Format 2 adds the blocks of shape and route, and the guard. A model without them is still 1.
+FORMAT = 2
 STARTER = Path(__file__).parent / "starter"
 MANIFEST, WEIGHTS, NETWORK = "manifest.json", "weights.safetensors", "lstm.onnx"
 
@@ -33,20 +36,34 @@ class _Versioned(msgspec.Struct):
     format: int
 
 
-class Manifest(_Versioned):
+class Manifest(_Versioned, omit_defaults=True):
     ham: int
     spam: int
     tiers: list[_Tier]
     calibration: Calibration
     sha256: dict[str, str]
     lstm_reads_ends: bool = False
+    guard: Guard | None = None
+    starter_lstm_reads_ends: bool = False
+    # The training sets that it learnt from. Release 0.1.0 did not record them.
+    sets: list[str] | None = None
 
 
-def save_model(model: Model, folder: Path, ham: int, spam: int) -> None:
+def save_model(
+    model: Model, folder: Path, ham: int, spam: int, sets: list[str] | None = None
+) -> None:
     arrays: dict[str, NDArray[Any]] = {
         "lstm.buckets": model.second.words.buckets,
         "lstm.vectors": model.second.words.vectors,
     }
+    guard, starter_reads_ends = None, False
+    if isinstance(model, GuardedModel):
+        guard, starter_reads_ends = model.guard, model.starter_second.reads_ends
+        arrays |= {
+            "starter.buckets": model.starter_second.words.buckets,
+            "starter.vectors": model.starter_second.words.vectors,
+            "starter.network": np.frombuffer(model.starter_second.network, np.uint8),
+        }
     tiers = []
     for number, (tier, weight) in enumerate(zip(model.fast, model.fast_weights, strict=True)):
         tiers.append(_Tier(weight, tier.bias, tier.eigenmap.width, tier.reads_ends))
@@ -65,8 +82,18 @@ def save_model(model: Model, folder: Path, ham: int, spam: int) -> None:
     }
     contents = {WEIGHTS: safetensors.numpy.save(halved), NETWORK: model.second.network}
     digests = {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()}
+    is_plain = not guard and all(len(tier.table) == BUCKETS for tier in model.fast)
     manifest = Manifest(
-        FORMAT, ham, spam, tiers, model.calibration, digests, model.second.reads_ends
+        1 if is_plain else FORMAT,
+        ham,
+        spam,
+        tiers,
+        model.calibration,
+        digests,
+        model.second.reads_ends,
+        guard,
+        starter_reads_ends,
+        sets,
     )
     contents[MANIFEST] = msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
     folder.mkdir(parents=True, exist_ok=True)
@@ -77,10 +104,10 @@ def save_model(model: Model, folder: Path, ham: int, spam: int) -> None:
 def read_manifest(folder: Path) -> Manifest:
     data = _read(folder / MANIFEST)
     try:
-        if (found := msgspec.json.decode(data, type=_Versioned).format) != FORMAT:
+        if (found := msgspec.json.decode(data, type=_Versioned).format) not in (1, FORMAT):
             raise PostsiftError(
                 f"{folder / MANIFEST}: the model has format {found}, but this postsift reads "
-                f"format {FORMAT}; upgrade postsift or train again"
+                f"up to format {FORMAT}; upgrade postsift or train again"
             )
         return msgspec.json.decode(data, type=Manifest)
     except (msgspec.DecodeError, UnicodeError) as error:
@@ -105,12 +132,21 @@ def load_model(folder: Path) -> Model:
             )
             for n, tier in enumerate(manifest.tiers)
         )
+        words = WordVectors(stored["lstm.buckets"], stored["lstm.vectors"])
+        network = _read_verified(folder / NETWORK, manifest)
+        second = SecondTier(words, network, manifest.lstm_reads_ends)
+        weights = tuple(tier.weight for tier in manifest.tiers)
+        parts = fast, weights, second, manifest.calibration, folder.name
+        if not manifest.guard:
+            return Model(*parts)
+        starter_second = SecondTier(
+            WordVectors(stored["starter.buckets"], stored["starter.vectors"]),
+            stored["starter.network"].tobytes(),
+            manifest.starter_lstm_reads_ends,
+        )
+        return GuardedModel(*parts, guard=manifest.guard, starter_second=starter_second)
     except KeyError as error:
         raise PostsiftError(f"{folder / WEIGHTS}: the model is corrupt: no {error}") from error
-    words = WordVectors(stored["lstm.buckets"], stored["lstm.vectors"])
-    second = SecondTier(words, _read_verified(folder / NETWORK, manifest), manifest.lstm_reads_ends)
-    weights = tuple(tier.weight for tier in manifest.tiers)
-    return Model(fast, weights, second, manifest.calibration, folder.name)
 
 
 def _read_verified(path: Path, manifest: Manifest) -> bytes:

@@ -17,7 +17,7 @@ from postsift.engine.content.extract import Extract
 from postsift.engine.content.features import Buckets, Features
 
 REFERENCE = Path(__file__).with_name("reference.safetensors.xz")
-KINDS = ("commercial", "newsletter", "list", "bounce", "written")
+KINDS = ("commercial", "newsletter", "list", "bounce", "written", "old")
 # Each sender lies in one part. Nothing may learn from the parts past these, which judge models.
 ANCHOR_PARTS = 5
 PARTS = 7

@@ -71,7 +71,7 @@ def histograms(trials: list[Trial], thresholds: dict[str, float]) -> bytes:
 
 
 def eigenmap(model: Model, examples: list[Example]) -> bytes:
-    tier = model.fast[0]
+    tier = next((tier for tier in model.fast if len(tier.words.buckets)), model.fast[-1])
     chosen = [examples[row] for row in sample(len(examples), _DOTS).tolist()]
     documents = (tier.words.document(features(each.extract).block(WORDS)) for each in chosen)
     placed = np.array([np.resize(tier.eigenmap.place(document), 4) for document in documents])

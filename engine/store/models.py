@@ -1,7 +1,9 @@
 """Models across the site: on disk, and in the shared database if there is one."""
 
 import hashlib
+from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from sqlalchemy import delete, insert, select
@@ -16,19 +18,29 @@ from postsift.engine.content.model_files import (
 )
 from postsift.engine.errors import PostsiftError
 from postsift.engine.files import write_atomically
-from postsift.engine.state import StateFolder, is_model_name
+from postsift.engine.state import StateFolder, is_model_name, time_of
 from postsift.engine.store.database import Database
 from postsift.engine.store.schema import set_setting, setting
 from postsift.engine.store.tables import model_files
+from postsift.engine.store.training_sets import Status, TrainingSets
 
 _FILES = (MANIFEST, WEIGHTS, NETWORK)
 _KEPT = 10
+_SECONDS_TO_SAVE = 60
+
+
+class RolledBack(NamedTuple):
+    name: str
+    sets_aside: list[str]
+    # Models that had learnt from a set that is now dropped.
+    passed_over: list[str]
 
 
 class Models:
     def __init__(self, state: StateFolder, shared: Database | None) -> None:
         self._state = state
         self._shared = shared
+        self.sets = TrainingSets(state, shared)
 
     def in_order_of_use(self) -> list[str]:
         """The current model, and then those to roll back to."""
@@ -53,12 +65,35 @@ class Models:
             raise PostsiftError(f"there is no model {name!r}; `postsift model list` names them")
         earlier = [each for each in self.in_order_of_use() if each != name]
         self._put_in_use([name, *earlier][:_KEPT])
+        for each in self.learnt_by(name) & {*self.sets.named(Status.ASIDE)}:
+            self.sets.mark(each, Status.IN_USE)
 
-    def roll_back(self) -> str:
-        if not (earlier := self.in_order_of_use()[1:]):
+    def roll_back(self) -> RolledBack:
+        """Retraining would bring the model back, so the sets that it added are set aside."""
+        current, *earlier = self.in_order_of_use()
+        if not earlier:
             raise PostsiftError("no model was in use before this one")
+        passed_over = list(takewhile(self.has_learnt_a_dropped_set, earlier))
+        earlier = earlier[len(passed_over) :] or [STARTER.name]
+        added = self.learnt_by(current)
         self._put_in_use(earlier)
-        return earlier[0]
+        aside = [n for n in self.sets.in_use() if n in added and time_of(n) > time_of(earlier[0])]
+        for name in aside:
+            self.sets.mark(name, Status.ASIDE)
+        return RolledBack(earlier[0], aside, passed_over)
+
+    def learnt_by(self, name: str) -> set[str]:
+        """The names of a model's training sets."""
+        manifest = self.manifests().get(name)
+        if manifest and manifest.sets is not None:
+            return set(manifest.sets)
+        # Release 0.1.0 kept a set just before its model, and retrained on all that it had.
+        older = [each for each in self.sets.statuses() if time_of(each) <= time_of(name)]
+        is_its_own = older and time_of(name) - time_of(older[-1]) <= _SECONDS_TO_SAVE
+        return set(older[-1:] if is_its_own else older)
+
+    def has_learnt_a_dropped_set(self, name: str) -> bool:
+        return not self.learnt_by(name).isdisjoint(self.sets.named(Status.DROPPED))
 
     def follow(self) -> None:
         """Makes the model that the site uses this host's."""
@@ -79,6 +114,7 @@ class Models:
 
     def publish_all(self) -> None:
         """The site's choice of model stays, if it has made one."""
+        self.sets.publish_all()
         for name in self._state.model_names():
             self.publish(name)
         if self._shared and self._state.pointer.exists():

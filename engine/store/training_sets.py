@@ -38,6 +38,9 @@ class TrainingSets:
     def named(self, status: Status) -> list[str]:
         return [name for name, found in self.statuses().items() if found is status]
 
+    def in_use(self) -> list[str]:
+        return self.named(Status.IN_USE)
+
     def read(self, name: str) -> bytes:
         query = select(training_sets.c.data).where(training_sets.c.name == name)
         return (self._shared and self._shared.value(query)) or read_bytes(self._path(name, _DATA))

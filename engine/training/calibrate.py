@@ -35,6 +35,11 @@ def tag_margin(margins: Margins, is_spam: Labels) -> float:
     return float(np.quantile(plausible, 1 - _HELD_OUT_TAGGED)) + unseen
 
 
+def even_and_tag(margins: Margins, is_spam: Labels) -> tuple[float, float]:
+    even = even_margin(margins, is_spam)
+    return even, max(tag_margin(margins, is_spam), even + 0.05)
+
+
 def certain_margin(tag: float, lstm_weight: float) -> float:
     """The margin for 15 points: well past the threshold, and past where training spam begins."""
     return max(tag + 0.8, 1.2 + lstm_weight)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -11,7 +12,7 @@ from postsift.engine.content.features import WORDS
 from postsift.engine.content.lep import WordVectors
 from postsift.engine.content.model import Calibration, Model, lstm_vote
 from postsift.engine.training import calibrate
-from postsift.engine.training.arrays import Margins
+from postsift.engine.training.arrays import Labels, Margins
 from postsift.engine.training.data import TrainingSet
 from postsift.engine.training.doc2vec import fit_word_vectors
 from postsift.engine.training.eigenmap import choose_landmarks, fit_eigenmap
@@ -22,46 +23,55 @@ from postsift.engine.training.svm import SvmData
 
 _TRIAL_NETWORKS = 3
 _NUDGE = 0.2
+_BLOCK_WEIGHTS = np.array([0.7, 0.7, 1.0, 0.9, 0.45, 0.5, 0.7], np.float32)
+_SMOOTHING = 0.2
+_SCALE_POWER = 1.1
+
+
+class Cascade(NamedTuple):
+    model: Model
+    # For each message, from a model and thresholds that did not see its fold: the margin of the
+    # site's own tier, and the points.
+    own_margins: Margins
+    points: Margins
 
 
 def train_cascade(
     data: TrainingSet,
-    starter: Model | None = None,
+    starter_margins: Margins | None = None,
     track: Track = quietly,
     *,
     with_lep: bool = True,
     with_lstm: bool = True,
-) -> Model:
+) -> Cascade:
+    """With `starter_margins`, the tier's weight leaves room for the starter's."""
     # More threads would round differently, and give another model on each machine.
     with threadpool_limits(1):
         words = fit_word_vectors(data.mail, track)
-        tier, margins = train_fast_tier(data, words, track, with_lep)
-    fast, weights = [tier], [1.0]
-    if starter:
-        prior = np.array([starter.fast_margin(each) for each in track(data.mail, "starter model")])
-        share = calibrate.starter_share(margins, prior, data.is_spam)
-        fast, weights = [tier, *starter.fast], [1 - share, share]
-        margins = (1 - share) * margins + share * prior
-
-    scored = data.folds >= 0
-
-    def even_and_tag() -> tuple[float, float]:
-        held_out = margins[scored], data.is_spam[scored]
-        even = calibrate.even_margin(*held_out)
-        return even, max(calibrate.tag_margin(*held_out), even + 0.05)
+        tier, own = train_fast_tier(data, words, track, with_lep)
+    share, margins = 0.0, own
+    if starter_margins is not None:
+        share = calibrate.starter_share(own, starter_margins, data.is_spam)
+        margins = (1 - share) * own + share * starter_margins
 
     network, band, weight = Network(words), (math.inf, math.inf), 0.0
     if with_lstm:
-        band = calibrate.unsure_band(margins[scored], *even_and_tag())
+        band = calibrate.unsure_band(margins, *calibrate.even_and_tag(margins, data.is_spam))
         votes = _held_out_votes(data, words, margins, band, track)
-        weight = calibrate.lstm_weight(margins[scored], votes[scored], data.is_spam[scored])
+        weight = calibrate.lstm_weight(margins, votes, data.is_spam)
         # The thresholds must be set on the score that is served.
         margins = margins + weight * votes
         network = Network(words)
         train_network(network, data, np.arange(len(data.mail)), track)
-    even, tag = even_and_tag()
-    calibration = Calibration(even, tag, calibrate.certain_margin(tag, weight), *band, weight)
-    return Model(tuple(fast), tuple(weights), export(network), calibration)
+
+    def calibrated(rows: Labels) -> Calibration:
+        even, tag = calibrate.even_and_tag(margins[rows], data.is_spam[rows])
+        return Calibration(even, tag, calibrate.certain_margin(tag, weight), *band, weight)
+
+    without = {fold: calibrated(data.folds != fold) for fold in np.unique(data.folds)}
+    points = [without[fold].points(each) for fold, each in zip(data.folds, margins, strict=True)]
+    model = Model((tier,), (1 - share,), export(network), calibrated(data.folds >= 0))
+    return Cascade(model, own, np.array(points))
 
 
 def nudge_starter(data: TrainingSet, starter: Model, track: Track = quietly) -> Model:
@@ -83,7 +93,7 @@ def train_fast_tier(
     documents = np.array([words.document(each.block(WORDS)) for each in data.mail])
     eigenmap = fit_eigenmap(choose_landmarks(documents))
     coordinates = np.array([eigenmap.place(each) for each in track(documents, "eigenmap")])
-    svm_data = SvmData(data, coordinates * with_lep)
+    svm_data = SvmData(data, coordinates * with_lep, _BLOCK_WEIGHTS, _SMOOTHING, _SCALE_POWER)
     margins = np.zeros((2, len(data.mail)))
     for fold in track([*np.unique(data.folds[data.folds >= 0]), None], "SVM"):
         held_out, rows = np.flatnonzero(data.folds == fold), np.flatnonzero(data.folds != fold)

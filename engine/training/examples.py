@@ -2,23 +2,27 @@
 
 import email.utils
 import gzip
+import io
 import logging
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
+from postsift.engine.checks.links import link_signs
+from postsift.engine.checks.sender import sender_signs
 from postsift.engine.content.extract import Extract, extract
 from postsift.engine.errors import PostsiftError
-from postsift.engine.files import make_folder, write_atomically
 from postsift.engine.mail.limits import LimitError
 from postsift.engine.mail.mailboxes import read_paths
 from postsift.engine.mail.message import Head, read_message
-from postsift.engine.state import StateFolder, new_name
 from postsift.engine.training.tables import read_table
+
+if TYPE_CHECKING:
+    from postsift.engine.store.training_sets import TrainingSets
 
 # Calibration holds out a fifth of each class, and needs something in it.
 LEAST_OF_A_CLASS = 2
@@ -36,6 +40,8 @@ class Example(msgspec.Struct, frozen=True):
     is_spam: bool
     date: float | None = None
     name: str = ""
+    # The points of its sender and link signs, where the whole message was at hand.
+    signs: float = 0.0
 
 
 class Labelled(NamedTuple):
@@ -71,13 +77,18 @@ class Inputs:
                 yield Labelled(f"{self.table}:{row.line}", raw, row.is_spam)
 
     def read(self, subject_tag: str = "") -> Iterator[Example]:
-        for name, raw, is_spam in self.messages():
+        for mail in self.messages():
             try:
-                message = read_message(raw)
+                yield example_of(mail, subject_tag)
             except LimitError as error:
-                log.warning("%s is left out: %s", name, error)
-                continue
-            yield Example(extract(message, subject_tag), is_spam, date_of(message.head), name)
+                log.warning("%s is left out: %s", mail.name, error)
+
+
+def example_of(mail: Labelled, subject_tag: str = "") -> Example:
+    message = read_message(mail.raw)
+    signs = sum(code.points or 0 for code, _ in (*sender_signs(message), *link_signs(message)))
+    read = extract(message, subject_tag)
+    return Example(read, mail.is_spam, date_of(message.head), mail.name, signs)
 
 
 def _as_mail(subject: str, text: str) -> bytes:
@@ -95,45 +106,53 @@ def date_of(head: Head) -> float | None:
     return None
 
 
-def checked(examples: Iterable[Example]) -> list[Example]:
+def checked(examples: Iterable[Example], needs_ham: bool = True) -> list[Example]:
     """Leaves out what stands under both labels, and insists on enough of each class."""
     examples = list(examples)
-    spam = {example.extract: example for example in examples if example.is_spam}
-    conflicts = {e.extract: e for e in examples if not e.is_spam and e.extract in spam}
+    spam = {e.extract.identity: e for e in examples if e.is_spam}
+    conflicts = {key: e for e in examples if not e.is_spam and (key := e.extract.identity) in spam}
     for key, example in list(conflicts.items())[:_CONFLICTS_SHOWN]:
         log.warning("the same message is both ham (%s) and spam (%s)", example.name, spam[key].name)
     if conflicts:
         log.warning("left out %d that stood under both labels", len(conflicts))
-        examples = [example for example in examples if example.extract not in conflicts]
-    for label, is_spam in (("ham", False), ("spam", True)):
+        examples = [example for example in examples if example.extract.identity not in conflicts]
+    needed = {"ham": False, "spam": True} if needs_ham else {"spam": True}
+    for label, is_spam in needed.items():
         count = sum(example.is_spam == is_spam for example in examples)
         if count < LEAST_OF_A_CLASS:
             cause = " once messages under both labels are left out" if conflicts else ""
+            least = f"at least {LEAST_OF_A_CLASS}"
+            need = (
+                f"both ham and spam are needed, {least} of each"
+                if needs_ham
+                else f"it takes {least}"
+            )
             raise TooLittleMail(
-                f"there is {f'only {count}' if count else 'no'} {label}{cause}; both ham and spam "
-                f"are needed, at least {LEAST_OF_A_CLASS} of each"
+                f"there is {f'only {count}' if count else 'no'} {label}{cause}; {need}"
             )
     return examples
 
 
-def keep_examples(state: StateFolder, examples: list[Example]) -> None:
-    folder = state.folder / "training"
-    make_folder(folder, 0o700)
+def packed(examples: list[Example]) -> bytes:
     lines = msgspec.json.Encoder().encode_lines([_SetHeader(_SET_FORMAT), *examples])
-    write_atomically(folder / f"{new_name(folder)}.jsonl.gz", gzip.compress(lines, 3), 0o600)
+    return gzip.compress(lines, 3)
 
 
-def kept_examples(state: StateFolder) -> list[Example]:
-    """Every message of the earlier training sets once, under its latest label."""
-    latest: dict[Extract, Example] = {}
-    decoder = msgspec.json.Decoder(Example)
-    for path in sorted((state.folder / "training").glob("*.jsonl.gz")):
-        try:
-            with gzip.open(path) as lines:
-                found = msgspec.json.decode(lines.readline(), type=_SetHeader).format
-                if found != _SET_FORMAT:
-                    raise PostsiftError(f"{path}: format {found} needs a newer postsift")
-                latest |= {example.extract: example for example in map(decoder.decode, lines)}
-        except (OSError, EOFError, zlib.error, msgspec.DecodeError) as error:
-            raise PostsiftError(f"{path}: the training set cannot be read: {error}") from error
-    return list(latest.values())
+def read_set(sets: "TrainingSets", name: str) -> list[Example]:
+    try:
+        with gzip.open(io.BytesIO(sets.read(name))) as lines:
+            if (
+                found := msgspec.json.decode(lines.readline(), type=_SetHeader).format
+            ) != _SET_FORMAT:
+                raise PostsiftError(f"training set {name}: format {found} needs a newer postsift")
+            return list(map(msgspec.json.Decoder(Example).decode, lines))
+    except (OSError, EOFError, zlib.error, msgspec.DecodeError) as error:
+        raise PostsiftError(
+            f"training set {name} cannot be read: {error}; `postsift sets drop {name}` removes it"
+        ) from error
+
+
+def kept_examples(sets: "TrainingSets", names: Iterable[str] | None = None) -> list[Example]:
+    """Every message of these sets once, under its latest label. By default, of those in use."""
+    names = sets.in_use() if names is None else sorted(names)
+    return list({e.extract.identity: e for name in names for e in read_set(sets, name)}.values())

@@ -1,7 +1,7 @@
 """Fits the fast tier's linear SVM."""
 
 import warnings
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,16 +9,16 @@ import scipy.sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
-from postsift.engine.content.fast import NORM_FLOOR, TABLE_UNITS, Table
-from postsift.engine.content.features import BLOCK_STARTS, BUCKETS, Floats
+from postsift.engine.content.fast import NORM_FLOOR, TABLE_UNITS, FastTier, Table
+from postsift.engine.content.features import BOUNDS, Floats
+from postsift.engine.content.lep import Eigenmap, WordVectors
 from postsift.engine.training.arrays import Indices, Margins, as_stored, sample
 from postsift.engine.training.data import TrainingSet
 
-# Words, word pairs, 4-grams of the text, 4-grams of the headers and links, signals.
-BLOCK_WEIGHTS = np.array([0.7, 0.7, 1.0, 0.9, 0.45], np.float32)
 LEP_WEIGHT = 0.3
 _COST = 6.0
-_SCALE_POWER = 0.9
+# The table has room for no more.
+_LARGEST_SCALE = 7.99
 _CHUNK = 8_000
 _KEPT = 20_000
 _NEAR_MARGIN = 1.15
@@ -41,21 +41,31 @@ class Svm:
         return replace(self, weights=weights, bias=(1 - share) * self.bias + share * other.bias)
 
     def table(self) -> Table:
-        per_bucket = np.repeat(self.block_weights, np.diff([*BLOCK_STARTS, BUCKETS]))
-        weighted = self.weights[:BUCKETS] * self.scales * per_bucket
+        per_bucket = np.repeat(self.block_weights, np.diff(BOUNDS)[: len(self.block_weights)])
+        weighted = self.weights[: len(self.scales)] * self.scales * per_bucket
         table = np.column_stack((weighted * TABLE_UNITS[0], self.scales**2 * TABLE_UNITS[1]))
         rounded: Table = table.round().clip(-32767, 32767).astype(np.int16)
         return rounded
 
+    def without_eigenmap(self) -> FastTier:
+        zeros = np.zeros((1, 1), np.float32)
+        words = WordVectors(np.zeros(0, np.uint32), zeros)
+        return FastTier(self.table(), words, Eigenmap(zeros, zeros, 1.0), zeros[0], self.bias)
+
     def coordinate_weights(self) -> Floats:
-        return as_stored(self.weights[BUCKETS:] * LEP_WEIGHT)
+        return as_stored(self.weights[len(self.scales) :] * LEP_WEIGHT)
 
 
 @dataclass(frozen=True)
 class SvmData:
     data: TrainingSet
     coordinates: Floats
-    block_weights: Floats = field(default_factory=BLOCK_WEIGHTS.copy)
+    # Words, word pairs, 4-grams of the text, 4-grams of the headers and links, signals, and
+    # perhaps shape and route.
+    block_weights: Floats
+    # How many messages of each class every feature is taken to have been in already.
+    smoothing: float = 1.0
+    scale_power: float = 0.9
 
     def fit(self, rows: Indices, at_once: bool = False) -> Svm:
         """Takes the mail a chunk at a time and keeps what lies near the margin.
@@ -63,9 +73,11 @@ class SvmData:
         The rest has no say in an SVM, and leaving it out bounds the solver's memory.
         """
         is_spam = self.data.is_spam
-        ratios = self.data.log_ratios(rows)
-        scales = np.copysign(np.abs(ratios) ** np.float32(_SCALE_POWER), ratios)
-        scales[BLOCK_STARTS] = 0
+        blocks = len(self.block_weights)
+        ratios = self.data.log_ratios(rows, blocks, self.smoothing)
+        sizes = np.abs(ratios) ** np.float32(self.scale_power)
+        scales = np.copysign(sizes.clip(max=_LARGEST_SCALE), ratios)
+        scales[BOUNDS[:blocks]] = 0
         shuffled = np.random.default_rng(0).permutation(rows)
         count = 1 if at_once else -(-len(rows) // _CHUNK)
         chunks = np.array_split(shuffled, count)
@@ -98,20 +110,22 @@ class SvmData:
         return np.hstack([[matrix @ svm.weights + svm.bias for svm in svms] for matrix in matrices])
 
     def _matrix(self, rows: Indices, scales: Floats) -> scipy.sparse.csr_array:
-        mail, dense = self.data.mail, self.coordinates.shape[1]
-        dense_columns = np.arange(BUCKETS, BUCKETS + dense, dtype=np.uint32)
-        ends = np.cumsum([0, *(len(mail[row].buckets) + dense for row in rows.tolist())])
+        blocks, dense = len(self.block_weights), self.coordinates.shape[1]
+        mail = [self.data.mail[row].in_blocks(blocks) for row in rows.tolist()]
+        dense_columns = np.arange(len(scales), len(scales) + dense, dtype=np.uint32)
+        ends = np.cumsum([0, *(len(buckets) + dense for buckets in mail)])
         columns, values = np.empty(ends[-1], np.int32), np.empty(ends[-1])
-        for row, start, end in zip(rows.tolist(), ends, ends[1:], strict=False):
-            buckets = mail[row].buckets
+        for row, buckets, start, end in zip(rows.tolist(), mail, ends, ends[1:], strict=False):
             scaled = scales.take(buckets)
-            starts = buckets.searchsorted(BLOCK_STARTS)
+            starts = buckets.searchsorted(BOUNDS[:blocks])
             factors = self.block_weights / np.sqrt(np.add.reduceat(scaled**2, starts) + NORM_FLOOR)
             scaled *= factors.repeat(np.append(starts[1:], len(buckets)) - starts)
             columns[start:end] = np.concatenate((buckets, dense_columns))
             values[start:end] = np.concatenate((scaled, self.coordinates[row] * LEP_WEIGHT))
-        shape = (len(rows), BUCKETS + dense)
-        return scipy.sparse.csr_array((values, columns, ends.astype(np.int32)), shape)
+        shape = (len(rows), len(scales) + dense)
+        matrix = scipy.sparse.csr_array((values, columns, ends.astype(np.int32)), shape)
+        matrix.eliminate_zeros()
+        return matrix
 
     def _solve(self, rows: Indices, signed_scales: Floats) -> Svm:
         matrix = self._matrix(rows, np.abs(signed_scales))

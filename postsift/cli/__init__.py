@@ -21,6 +21,7 @@ from postsift.cli import (
     model,
     policy,
     serve,
+    sets,
     train,
 )
 from postsift.cli.options import printable, site_options
@@ -42,6 +43,7 @@ for command in (
     learn.learn,
     history.history,
     model.model,
+    sets.sets,
     policy.policy,
     harness.harness,
     demo.demo,

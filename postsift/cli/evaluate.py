@@ -83,7 +83,7 @@ def evaluate(
     from postsift.engine.evaluation import trials
     from postsift.engine.evaluation.online import Replay, try_online
     from postsift.engine.files import write_atomically
-    from postsift.engine.training.examples import Inputs, checked, kept_examples
+    from postsift.engine.training.examples import Inputs, checked
 
     inputs, test_inputs = Inputs(**given), Inputs(test_ham, test_spam)
     if bool(test_inputs) + by_time + bool(folds) > 1:
@@ -112,7 +112,9 @@ def evaluate(
             tag = policy.actions.subject_prefix.strip()
             examples = checked(track(inputs.read(tag), "reading"))
             if distinct:
-                examples = list({example.extract: example for example in examples}.values())
+                examples = list(
+                    {example.extract.identity: example for example in examples}.values()
+                )
             tests = list(track(test_inputs.read(tag), "reading test mail")) if test_inputs else []
             setting, splits = _divide(examples, tests, by_time, folds or _FOLDS, seed)
             chosen = METHODS if "all" in names else dict.fromkeys(names)
@@ -136,8 +138,8 @@ def evaluate(
                 )
             ]
             setting = f"The current model, {model.name}, on {_counts(done[0].examples)}."
-            learnt = {example.extract for example in kept_examples(state)}
-            if seen := sum(example.extract in learnt for example in done[0].examples):
+            learnt = {each.extract.identity for each in options.current_site().models.learnt_mail()}
+            if seen := sum(example.extract.identity in learnt for example in done[0].examples):
                 done[0].notes.append(
                     f"{seen} of these were training mail, which flatters the figures"
                 )

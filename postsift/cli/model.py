@@ -34,5 +34,10 @@ def use(name: str) -> None:
 @model.command()
 @options.site_options
 def rollback() -> None:
-    """Go back to the model that was in use before the current one."""
-    click.echo(f"Model {options.current_site().models.roll_back()} is now current.")
+    """Go back to the model that was in use before, and set aside the training sets added since."""
+    name, sets_aside, passed_over = options.current_site().models.roll_back()
+    for each in passed_over:
+        click.echo(f"Model {each} is passed over: it learnt from a set that was dropped.")
+    for each in sets_aside:
+        click.echo(f"Training set {each} is set aside; `postsift sets restore {each}` undoes that.")
+    click.echo(f"Model {name} is now current.")

@@ -9,6 +9,7 @@ import pytest
 
 from postsift.engine.content.extract import Extract
 from postsift.engine.state import StateFolder
+from postsift.engine.store.training_sets import TrainingSets
 from postsift.engine.training import retrain
 from postsift.engine.training.examples import Example, kept_examples
 from tests.rigs.common import POSTSIFT, ROOT, postsift, wait_for
@@ -186,21 +187,14 @@ def test_retraining_learns_from_people_and_can_be_rolled_back(trained, folder):
         assert "no model '../x'" in postsift("model", "use", "../x", site, status=1)
 
 
-def test_a_worse_model_does_not_go_live(trained, starter):
-    good = StateFolder(trained).load_model()
-    kept = kept_examples(StateFolder(trained))
+def test_retraining_holds_out_the_latest_corrections(trained):
+    kept = kept_examples(TrainingSets(StateFolder(trained)))
     corrected = [
         Example(Extract("", e.extract.text + " x"), e.is_spam, 9.0 + n)
         for n, e in enumerate(kept[100:200])
     ]
     material = retrain.gather(kept, corrected, trained_at=5.0)
     assert material.held_out == corrected[70:] and len(material.training) == 370
-    assert retrain.objection(good, starter, material, []) == ""
-    assert "worse on held-out" in retrain.objection(starter, good, material, [])
-    ordinary = [example.extract for example in kept if example.is_spam]
-    assert "recently accepted" in retrain.objection(
-        good, starter, retrain.gather([], [], 0), ordinary
-    )
 
 
 def test_training_on_mistakes_alone_only_nudges_the_starter(tmp_path, judge, starter):

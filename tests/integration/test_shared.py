@@ -73,6 +73,7 @@ def test_models_travel_with_their_checksum(site, labelled):
     on(one, url, "train", "--no-starter", *labelled[:2])
     name = StateFolder(one.state).current_name()
     wait_for(lambda: f"model {name} is now in use" in two.log.read_text(), "the model")
+    assert f"{name}  in use     150 ham" in on(two, url, "sets", "list")
     on(two, url, "model", "rollback")
     for host in (one, two):
         wait_for(

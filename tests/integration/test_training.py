@@ -10,6 +10,7 @@ from postsift.engine.content.fast import FastTier
 from postsift.engine.content.features import WORDS, features
 from postsift.engine.content.model_files import load_model, save_model
 from postsift.engine.state import StateFolder
+from postsift.engine.store.training_sets import TrainingSets
 from postsift.engine.training import calibrate, svm
 from postsift.engine.training.cascade import train_cascade
 from postsift.engine.training.data import TrainingSet
@@ -37,7 +38,7 @@ def data(labelled):
 
 @pytest.fixture(scope="module")
 def model(data):
-    return train_cascade(data)
+    return train_cascade(data).model
 
 
 def test_a_trained_model_judges_later_mail(trained, labelled):
@@ -58,7 +59,10 @@ def test_training_is_repeatable_and_saving_loses_nothing(model, data, trained, t
 def test_the_served_svm_is_the_trained_svm(model, data, monkeypatch):
     tier = model.fast[0]
     placed = [tier.eigenmap.place(tier.words.document(each.block(WORDS))) for each in data.mail]
-    svm_data, rows = svm.SvmData(data, np.array(placed)), np.arange(len(data.mail))
+    svm_data, rows = (
+        svm.SvmData(data, np.array(placed), np.ones(7, np.float32)),
+        np.arange(len(data.mail)),
+    )
     fitted = svm_data.fit(rows)
     mixed = fitted.mixed_with(svm_data.bayes_like(fitted, rows), 0.3)
     served = FastTier(
@@ -104,10 +108,10 @@ def test_retraining_uses_the_kept_mail_and_the_same_base(trained, tmp_path, on_s
     state = StateFolder(shutil.copytree(trained, tmp_path / "state"))
     if on_starter:
         state.use_models(["starter"])
-    assert len(kept_examples(state)) == 300
+    assert len(kept_examples(TrainingSets(state))) == 300
     assert "150 ham and 150 spam" in postsift("train", f"--state={state.folder}")
     model = state.load_model()
-    assert len(model.fast) == 1 + on_starter
+    assert len(model.fast) == (3 if on_starter else 1)
     assert model.name not in ("starter", StateFolder(trained).current_name())
     ham, spam = (model.score(features(Extract("", t))).points for t in (HAM_TEXT, SPAM_TEXT))
     assert ham < spam
@@ -118,6 +122,8 @@ def test_the_smallest_set_trains(tmp_path, texts):
     rows = "".join(f"{n // 2},{text}\n" for n, text in enumerate(texts))
     (tmp_path / "t.csv").write_text(rows)
     postsift("train", f"--state={tmp_path}/new/state", "--table", tmp_path / "t.csv")
+    (name,) = StateFolder(tmp_path / "new/state").model_names()
+    postsift("model", "use", name, f"--state={tmp_path}/new/state")
     (found,) = scores(tmp_path / "new/state", tmp_path / "t.csv")
     assert found["stage"] in ("svm", "lstm") and np.isfinite(found["score"])
 
@@ -127,6 +133,7 @@ def test_the_smallest_set_trains(tmp_path, texts):
     [
         ("", "nothing to train on"),
         ("--ham=box", "there is no spam"),
+        ("--no-starter --spam=box", "there is no ham"),
         ("--ham=box --spam=missing", "missing: no such file"),
         ("--ham=box --spam=empty", "empty: holds no mail"),
         ("--ham=box --spam=box", "both ham (box:1) and spam (box:1)"),

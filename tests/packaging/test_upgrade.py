@@ -18,7 +18,6 @@ from postsift.engine.state import StateFolder
 from postsift.engine.store import history, tables
 from postsift.engine.store.databases import Databases
 from postsift.engine.store.entries import Search
-from postsift.engine.training.examples import kept_examples
 from tests.rigs.common import ROOT, free_port, open_folder, postsift, require, wait_for
 from tests.rigs.daemon import Daemon, fate
 from tests.rigs.mail import PITCH, SPAM_TEXT, VARIANT, gtube, mail, multipart
@@ -100,7 +99,7 @@ def test_a_site_opens_whole(release, trained_by_release, labelled, folder, postg
     for listing, old in zip(listings, before, strict=True):
         assert only_keys_of(old, objects(postsift(*listing, *site))) == old != []
     assert postsift("model", "list", *site).splitlines()[1:] == models
-    assert len(kept_examples(StateFolder(state))) == 300
+    assert "in use     150 ham from" in postsift("sets", "list", *site)
     now = objects(postsift("check", "--json", *site, *later))
     agreeing = sum(a["action"] == b["action"] for a, b in zip(judged, now, strict=True))
     assert agreeing >= 0.98 * len(judged)

@@ -42,7 +42,7 @@ class Cascade(Method):
 
     def fit(self, examples: Sequence[Example]) -> None:
         data = TrainingSet.by_time(examples)
-        self.model = train_cascade(data, with_lep=self.with_lep, with_lstm=self.with_lstm)
+        self.model = train_cascade(data, with_lep=self.with_lep, with_lstm=self.with_lstm).model
 
     def score(self, extracts: Sequence[Extract]) -> Margins:
         assert self.model

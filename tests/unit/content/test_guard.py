@@ -1,0 +1,27 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from postsift.engine.content.guard import Guard, TierMargins
+from postsift.engine.content.model import TAG_POINTS, Calibration
+
+CALIBRATION = Calibration(0.0, 1.0, 2.0, 0.0, 0.0, 0.0)
+GUARD = Guard(CALIBRATION, CALIBRATION, vouched=-0.5)
+MARGIN, POINTS, SIGNS = st.floats(-3, 3), st.floats(-30, 30), st.floats(-1, 8)
+OWN = st.none() | MARGIN
+
+
+@given(OWN, MARGIN, MARGIN, POINTS, POINTS, SIGNS)
+def test_the_site_alone_never_flags(own, anchored, prior, site, starter, signs):
+    margins = TierMargins(own, anchored, prior)
+    others = max(CALIBRATION.points(margins.cautious), starter) + signs
+    assert GUARD.total(margins, site, starter, signs) <= max(others, TAG_POINTS / 2)
+
+
+@given(OWN, MARGIN, POINTS, st.floats(TAG_POINTS, 30))
+def test_the_starter_stands_unless_the_site_vouches(own, anchored, site, starter):
+    total = GUARD.total(TierMargins(own, anchored, 1.0), site, starter, 0.0)
+    assert total <= site if own is not None and own < GUARD.vouched else total >= starter
+
+
+def test_what_both_take_for_spam_is_flagged_though_the_starter_missed_it():
+    assert GUARD.total(TierMargins(1.0, 2.0, 0.4), 9.0, -1.0, 0.0) == 7.0
