@@ -1,6 +1,7 @@
 """Training a model for the site, and deciding whether it goes live. Needs the `train` extra."""
 
 import logging
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -142,9 +143,11 @@ class Training:
             flagged = np.concatenate((flagged, comparison.flags(model, material.held_out)))
             labelled = {each.extract.identity for each in (*examples, *material.held_out)}
             unchallenged = [each for each in accepted if each.extract.identity not in labelled]
+            public = comparison.on_reference(model, current)
             found = [
                 comparison.on_held_out(flagged, current, [*unseen, *material.held_out]),
-                *([comparison.on_reference(model, current)] if on_starter else []),
+                # A model without the starter was never meant for any mail but the site's.
+                public if builds_on else public._replace(slack=math.inf),
                 comparison.on_earlier(model, current, [examples[n] for n in _latest(examples)]),
                 comparison.on_accepted(model, current, unchallenged),
             ]
