@@ -81,12 +81,15 @@ class _Page:
         if for_outlook.links:
             targets = {link.target for link in links}
             links += [link for link in for_outlook.links if link.target not in targets]
-        images = len(tree.select("img"))
+        images = tree.select("img")
         lay_out(tree, styles)
         text = "\n".join([text_of(self.tree), *generated]).strip()
         hidden_text = " ".join([*self.hidden, fallbacks.text]).strip()
         certain = self._certain(text, doubtful)
-        return Rendering(text, hidden_text, links, images, certain, for_outlook.text)
+        # Outlook blocks pictures at first, and shows their descriptions.
+        described = [image.attr("alt") or "" for image in images if len(text) < _FEW_CHARS]
+        in_outlook = " ".join([for_outlook.text, *described]).strip()
+        return Rendering(text, hidden_text, links, len(images), certain, in_outlook)
 
     def _refuse_copies(self) -> None:
         """A parser reopens an unclosed formatting element, attributes and all, in each block."""

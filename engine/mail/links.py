@@ -31,18 +31,22 @@ _REST = r"""[^\s<>"'\])]{1,2000}"""
 # Each alternative is found by its punctuation, which is much quicker than trying every letter.
 _IN_TEXT = re.compile(
     rf"[:.](?:(?<=:)//(?P<scheme>{_REST})|(?<=[wW]{{3}}\.)(?P<www>{_REST})"
-    rf"|(?<=[A-Za-z0-9]\.)(?P<path>[A-Za-z]{{2,24}}/(?:{_REST})?))"
+    rf"|(?<=[A-Za-z0-9]\.)(?P<path>[A-Za-z]{{2,24}}(?::\d{{2,5}})?/(?:{_REST})?))"
 )
 _SCHEME_BEFORE = re.compile(r"(?:https?|ftp)\Z", re.IGNORECASE)
 _NAME_BEFORE = re.compile(r"(?:[a-z0-9-]{1,63}\.){0,8}[a-z0-9-]{1,63}(?![\w@/\\.-])", re.IGNORECASE)
 _AFTER_THE_HOST = re.compile(r"[^\w.:%@\[。-].*")
 _INNER = re.compile(
     r"(?:https?(?::|%(?:25){0,2}3a)(?:[/\\]|%(?:25){0,2}2f)|(?<==)(?:www\.|//|%2f%2f|%[46]8%[57]4))[^&\s]*"
-    r"|(?<=/amp/)(?:s/)?+(?P<amp>[^&\s]+)|(?P<proofpoint>https?-3a__[^&\s]+)"
+    r"|(?:/amp/(?:s/)?+|\.ampproject\.org/[cv]/(?:s/)?+|(?:/url|/redirect)\?q=|[?&]url=)"
+    r"(?P<bare>[\w-]++\.[^&\s]+)|(?P<proofpoint>https?-3a__[^&\s]+)"
     r"|(?P<base64>(?-i:aHR0c)[\w+-]+)",
     re.IGNORECASE,
 )
-_SIGNS_OF_AN_INNER = ("ttp", "TTP", "aHR0c", "/amp/", "=www.", "=//", "=%")
+_SIGNS_OF_AN_INNER = (
+    "ttp", "TTP", "aHR0c", "/amp/", "=www.", "=//", "=%", "?q=", "url=", "ampproject", "translate",
+)  # fmt: skip
+_TRANSLATOR = ".translate.goog"
 _WRAPPINGS = 4
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
@@ -137,6 +141,9 @@ def with_inner_links(links: list[Link]) -> list[Link]:
 
 def _unwrapped(links: list[Link]) -> Iterator[str]:
     for link in links:
+        if link.host.endswith(_TRANSLATOR):  # it writes a dot as a hyphen, and a hyphen as two
+            pieces = link.host.removesuffix(_TRANSLATOR).split("--")
+            yield "-".join(piece.replace("-", ".") for piece in pieces)
         tail = link.target[8:]
         if not any(map(tail.__contains__, _SIGNS_OF_AN_INNER)):
             continue
@@ -147,7 +154,7 @@ def _unwrapped(links: list[Link]) -> Iterator[str]:
             elif found.lastgroup == "proofpoint":
                 yield unquote(found[0].replace("-", "%").replace("_", "/"))
             else:
-                url = found["amp"] or found[0].partition("__;")[0]
+                url = found["bare"] or found[0].partition("__;")[0]
                 for _ in range(3):
                     url = url if "/" in url[:12] else unquote(url)
                 yield url

@@ -1,6 +1,7 @@
 """The other texts that a client might show in place of the main one, where they differ from it."""
 
 import re
+from functools import cached_property
 
 from postsift.engine.mail.body import BodyReader
 from postsift.engine.mail.budget import Budget
@@ -36,10 +37,16 @@ class Views:
             rival = BodyReader(parts, budget, TEXT_BYTES // 8)
             self._rivals += [rival.read(), *_longest(rival.unchosen)[:1]]
 
+    @cached_property
+    def _aside(self) -> Rendering:
+        return self._reader.read_aside()
+
     def links(self) -> list[Link]:
         """Those that are shown, and from other views those that lead somewhere else."""
         hosts = {"", *[link.host for link in self._shown.links]}
-        others = (link for other in self._reader.unchosen + self._rivals for link in other.links)
+        aside = [self._aside] if len(self._shown.text) < _SHORT_NOTE else []
+        views = self._reader.unchosen + self._rivals + aside
+        others = (link for other in views for link in other.links)
         more = {link.host: link for link in others if link.host not in hosts}
         return self._shown.links + list(more.values())
 
@@ -57,7 +64,7 @@ class Views:
         if len(shown.links) >= _LINK_FLOOD and len(prose := _ADDRESS.sub("", text)) < len(text) / 4:
             views.append(tidy(prose))
         if len(text) < _SHORT_NOTE:
-            views += _differing([self._reader.read_aside().text], text)
+            views += _differing([self._aside.text], text)
         return tuple(dict.fromkeys(filter(None, views + unshown)))[:OTHER_VIEWS]
 
 

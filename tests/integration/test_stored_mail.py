@@ -1,5 +1,6 @@
 """Mail as Dovecot itself stores it, and as users forward it."""
 
+import json
 import random
 import shlex
 import shutil
@@ -10,7 +11,7 @@ import pytest
 from postsift.engine.errors import PostsiftError
 from postsift.engine.mail.mailboxes import read_paths
 from postsift.engine.mail.message import read_message
-from tests.rigs.common import PROGRAMS, postsift, require
+from tests.rigs.common import PROGRAMS, ROOT, postsift, require
 from tests.rigs.mail import PITCH, enclosed, forwarded, mail, random_text
 from tests.rigs.servers import as_installed
 
@@ -58,6 +59,15 @@ def test_learn_attached_learns_the_message_and_not_the_report(tmp_path):
     assert "Forgot 1" in postsift("learn", "forget", site, stdin=mail(PITCH))
     refusal = postsift("learn", "spam", site, "--attached", stdin=mail(), status=1)
     assert "has no attached message" in refusal
+
+
+def test_reported_spam_is_then_tagged(tmp_path):
+    site, cases = f"--state={tmp_path}", ROOT / "tests/cases/files"
+    postsift("learn", "spam", site, "--attached", cases / "learn-reported-spam.eml")
+    (verdict,) = map(
+        json.loads, postsift("check", "--json", site, cases / "originals").splitlines()
+    )
+    assert (verdict["action"], verdict["stage"]) == ("tag", "feedback")
 
 
 def test_learn_refuses_what_is_not_mail(tmp_path):

@@ -394,3 +394,16 @@ def test_a_damaged_container_costs_only_itself(container, caplog):
         message = read_message(carrying({container: data, "code.svg": b'<a href="//a.test">'}))
         assert message.text.startswith("Here it is.") and "a.test" in hosts(message)
     assert not caplog.records
+
+
+@pytest.mark.parametrize(
+    "frame", ["<iframe src=%s>", "<frameset><frame src=%s>", "<object data=%s>"]
+)
+def test_a_page_leads_to_what_it_frames(frame):
+    assert hosts(read("a.html", (frame % LINK).encode())) == {"mfa.example.com"}
+
+
+def test_a_qr_code_in_a_word_file_is_a_link():
+    picture = files.saved(files.qr_code(LINK))
+    message = read("a.docx", files.word_file({"word/media/image1.png": picture}))
+    assert (hosts(message), names(message)) == ({"mfa.example.com"}, ["a.docx"])

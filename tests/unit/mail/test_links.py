@@ -66,6 +66,7 @@ def test_the_target_inside_a_wrapper_is_a_link(wrapper):
         "see Http://evil.test, or not",
         "(WWW.evil.test)",
         "at evil.test/pay",
+        "at evil.test:8080/pay",
         "http://evil.test，请",
         "http://ev<b></b>il.test",
         "http://ev&#8203;il.test",
@@ -90,8 +91,27 @@ def test_ordinary_punctuation_is_no_link(text):
     assert hosts(text, "text/plain") == []
 
 
-def test_a_redirector_may_leave_out_the_scheme():
-    assert hosts("https://wrap.test/?u=www.evil.test") == ["wrap.test", "www.evil.test"]
+@pytest.mark.parametrize(
+    ("wrapper", "inner"),
+    [
+        ("wrap.test/?u=www.evil.test", ["www.evil.test"]),
+        ("wrap.test/url?q=evil.test/a&sa=D", ["evil.test"]),
+        ("wrap.test/out?id=1&url=evil.test", ["evil.test"]),
+        ("evil-test.cdn.ampproject.org/c/s/evil.test/a", ["evil.test"]),
+        ("so--evil-test.translate.goog/a", ["so-evil.test"]),
+        ("wrap.test/search?q=evil.test", []),
+        ("wrap.test/?url=index.html", []),
+    ],
+)
+def test_a_redirector_may_leave_out_the_scheme(wrapper, inner):
+    assert hosts(f"https://{wrapper}")[1:] == inner
+
+
+def test_a_short_note_leads_where_its_attached_text_does():
+    attached = b"Content-Disposition: attachment\r\n\r\nhttp://evil.test"
+    for note, found in ((b"See the file.", ["evil.test"]), (b"Here is the log. " * 20, [])):
+        links = read_message(multipart(b"\r\n" + note, attached)).links
+        assert [link.host for link in links] == found
 
 
 def test_a_link_in_any_alternative_counts():

@@ -16,6 +16,7 @@ TWO_FACED = {
     "AMP": multipart(HTML + HAM, b"Content-Type: text/x-amp-html\n\n" + SPAM, kind="alternative"),
     "hidden": HTML + HAM + b"<div style='display:none'>" + SPAM,
     "Outlook only": HTML + HAM + b"<!--[if mso]><p>%b</p><![endif]-->" % SPAM,
+    "a picture's description": HTML + b'Hello <img src="cid:a" alt="%b">' % SPAM,
     "good text that phones hide": HTML
     + b"<style>@media (max-width:900px){p{display:none}}</style><p>%b</p>%b" % (HAM * 9, SPAM),
     "good text that Outlook hides": HTML + b"<p style=mso-hide:all>%b</p>%b" % (HAM * 9, SPAM),

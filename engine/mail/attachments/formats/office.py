@@ -1,11 +1,11 @@
-"""The macros and links of Office Open XML and OpenDocument files."""
+"""The macros, links and QR codes of Office Open XML and OpenDocument files."""
 
 import re
 from collections.abc import Iterator
 from html import unescape
 from zipfile import ZipFile
 
-from postsift.engine.mail.attachments.formats import Read
+from postsift.engine.mail.attachments.formats import Patience, Read
 from postsift.engine.mail.attachments.found import File, Hazard, Shown, ending_of
 from postsift.engine.mail.decode import to_text
 from postsift.engine.mail.links import links_in_text
@@ -18,6 +18,8 @@ _RELATIONSHIP = re.compile(r"<Relationship\s[^<>]*External[^<>]*>")
 _TARGET = re.compile(r"""Target\s*=\s*(["'])(.*?)\1""")
 _XML_BYTES = 500_000
 _RELATIONSHIP_FILES = 100
+# A code is a small picture in a short document.
+_PICTURES, _PICTURE_BYTES = 5, 200_000
 
 
 def is_document(file: File, archive: ZipFile) -> bool:
@@ -26,7 +28,7 @@ def is_document(file: File, archive: ZipFile) -> bool:
     return has_the_parts and ending_of(file.name) != "zip"
 
 
-def read(file: File, archive: ZipFile) -> Iterator[Read]:
+def read(file: File, archive: ZipFile, patience: Patience) -> Iterator[Read]:
     names = [name for name in archive.namelist() if not name.endswith("/")]
     # The macros may have any file name, but must then be declared by their type.
     if any(map(_MACRO_FILE.search, names)) or (_TYPES in names and _declares_macros(archive)):
@@ -34,6 +36,11 @@ def read(file: File, archive: ZipFile) -> Iterator[Read]:
     for name in [name for name in names if name.endswith(".rels")][:_RELATIONSHIP_FILES]:
         targets = map(_TARGET.search, _RELATIONSHIP.findall(_xml(archive, name)))
         yield Shown("", links_in_text(" ".join(unescape(each[2]) for each in targets if each)))
+    pictures = (m for m in archive.infolist() if "/media/" in m.filename)
+    for picture in [each for each in pictures if each.file_size <= _PICTURE_BYTES][:_PICTURES]:
+        if not patience.is_over:
+            with archive.open(picture) as content:
+                yield File("", data=content.read(_PICTURE_BYTES))
 
 
 def _declares_macros(archive: ZipFile) -> bool:

@@ -19,6 +19,7 @@ _PASSWORD = 'input[type=password i], input[style*="text-security" i]'
 # What scripts write, and the middle of an oversize page, is looked at as text.
 _PASSWORD_IN_CODE = re.compile(r"""<input\b[^<>]{0,500}?\btype\s*=\s*\\?["']?password""", re.I)
 _SCRIPTED = '[onload], [onerror], [onbegin], [href^="javascript:" i], iframe[srcdoc]'
+_FRAMES = "iframe, frame, embed, object"
 _DATA_BLOCK = re.compile(r"json|template|xml", re.IGNORECASE)
 _REDIRECT = re.compile(
     r"""(?:location(?:\.href|\.replace|\.assign)?|open|fetch|url|action)\s{0,9}[=(:]\s{0,9}"""
@@ -42,6 +43,8 @@ def read(file: File, patience: Patience) -> Iterator[Read]:
     yield shown
     yield None
     tree = parse(markup, positions=False)
+    framed = (each.attr("src") or each.attr("data") or "" for each in tree.select(_FRAMES))
+    yield Shown("", [link for link in map(link_to, framed) if link.host])
     if code := " ".join(_scripts(tree)):
         yield Hazard("script", file.name, "is a page that runs a script")
         code = _with_hidden_layers(code)

@@ -31,9 +31,9 @@ def read(file: File, patience: Patience) -> Iterator[Read]:
         return
     members = [each for each in archive.infolist() if not each.is_dir()]
     if office.is_document(file, archive):
-        yield from office.read(file, archive)
         # One that is renamed opens as an archive again.
         yield from filter(None, (hazard_of(File(m.filename, in_project=True)) for m in members))
+        yield from office.read(file, archive, patience)
         return
     entries = [Entry(_name(m), m.file_size, bool(m.flag_bits & _IS_ENCRYPTED)) for m in members]
     listing = Listing(file, entries)
