@@ -54,6 +54,7 @@ def _diagnoses(
         yield Diagnosis(
             "problem", str(error), "Leave a damaged model with `postsift model rollback`."
         )
+    yield diagnosis.check_libarchive()
     address = options.milter_address(milter, "--milter")
     try:
         databases = options.current_databases()

@@ -1,6 +1,7 @@
-"""What a check of `postsift doctor` finds, and the check of DNS."""
+"""What a check of `postsift doctor` finds, and the checks of libarchive and DNS."""
 
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Literal, NamedTuple
 
 from postsift.engine.origin.blocklists import Blocklists
@@ -12,6 +13,15 @@ class Diagnosis(NamedTuple):
     level: Literal["ok", "warning", "problem"]
     text: str
     remedy: str = ""
+
+
+def check_libarchive() -> Diagnosis:
+    try:
+        import_module("postsift.engine.mail.attachments.formats.archives")
+    except (OSError, AttributeError) as error:  # the second from a library that is too old
+        text = f"7z, tar, ISO and compressed attachments are not opened: {error}"
+        return Diagnosis("warning", text, "Install libarchive, and restart the daemon.")
+    return Diagnosis("ok", "libarchive is there, to open attachments")
 
 
 def check_dns(policy: Policy) -> Iterator[Diagnosis]:

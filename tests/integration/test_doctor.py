@@ -39,6 +39,9 @@ def test_doctor_on_postfix(folder):
         assert "reached the daemon" in report and not list(postfix.mailbox.glob("*"))
         assert "from=" not in postfix.log.read_text()
         assert "fails its test entries" in doctor(dns.policy + 'blocklists = ["bad.test"]')
+        without = postfix.environment | {"LIBARCHIVE": "libmissing.so"}
+        options = f"--milter={listen}", f"--postfix-config={postfix.config}"
+        assert "attachments are not opened" in postsift("doctor", *options, env=without)
         assert "did you mean tag" in doctor("[actions]\ntagg = 1")
         assert "default_action=tempfail }" in doctor('actions.on_error = "tempfail"' + NO_DNS)
         report = doctor(milter=f"unix:{folder}/none.sock")
