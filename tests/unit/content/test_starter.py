@@ -41,7 +41,7 @@ def test_good_text_at_one_end_hides_nothing(shipped, text):
     assert action(shipped, mail(text)) == "tag"
     read = Extract("Notes", text)
     assert any(word in SPAM_TEXT.lower() for word in weightiest(shipped, read)[0])
-    assert "beneficiary" in dict(attention(shipped, read))
+    assert "unclaimed" in dict(attention(shipped, read))
     whole = replace(shipped.fast[0], reads_ends=False)
     assert whole.margin(features(read)) < shipped.fast_margin(features(read))
 
