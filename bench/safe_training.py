@@ -34,7 +34,7 @@ def on_list_ham(corpora, starter):
     ]
     sources = {
         "Nazario's phishing": messages(corpora / "modern/train", "phishing-*spam"),
-        "cw-l's spam": messages(test, "cwl-*spam"),
+        "the honeypot": messages(corpora / "honeypot"),
     }
     lists, before = messages(test, "list-*ham"), flagged(starter, other)
     for name, spam in sources.items():

@@ -8,7 +8,7 @@ from postsift.cli import options
 @click.command()
 @options.site_options
 def migrate() -> None:
-    """Copy this host's history, corrections and models into the shared --database.
+    """Copy this host's history, corrections, models and training sets into the shared --database.
 
     The state folder keeps its own copy, and running this again adds only what is new.
     """
