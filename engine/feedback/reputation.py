@@ -75,11 +75,13 @@ def reputations(counts: Votes, ordinary: Iterable[Lesson]) -> dict[str, float]:
     found = {}
     for subject in {subject for subject, _ in counts}:
         spam, ham = counts[subject, True], counts[subject, False]
+        is_proven = subject.kind in ("address", "domain")
         if spam > ham:
-            share = max(spam - ham - usual[subject], 0) / (spam + ham + usual[subject] + 1)
+            excused = 0 if is_proven else usual[subject]
+            share = max(spam - ham - excused, 0) / (spam + ham + usual[subject] + 1)
         else:
             # Anyone can link to a good domain, or rent a machine in a good network.
-            share = (spam - ham) / (spam + ham + 1) * (subject.kind in ("address", "domain"))
+            share = (spam - ham) / (spam + ham + 1) * is_proven
         if share:
             found[str(subject)] = share
     return found

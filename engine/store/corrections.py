@@ -141,8 +141,9 @@ def users_of(database: Database, messages: Iterable[Lesson]) -> list[str]:
 
 
 def last_change_time(database: Database) -> float:
-    """Forgetting counts too."""
-    return float(database.value(select(func.max(corrections.c.time))) or 0)
+    """Of those by people. Forgetting counts too."""
+    by_people = select(func.max(corrections.c.time)).where(corrections.c.person != TRAP)
+    return float(database.value(by_people) or 0)
 
 
 def _of_message(database: Database, lesson: Lesson) -> list[AnyRow]:

@@ -2,12 +2,13 @@
 
 import threading
 import time
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
 
+from postsift.engine.checks import corrections
 from postsift.engine.feedback.contacts import contacts_made, sighting
 from postsift.engine.feedback.lesson import UNKNOWN, Lesson, Provenance, lesson_of
 from postsift.engine.feedback.provenance import provenance_of
@@ -140,6 +141,12 @@ def message_id_of(head: Head) -> str:
     return head.first(b"message-id").strip()[:250].decode(errors="replace")
 
 
+def is_own_merit(stage: Stage, reasons: Iterable[Reason]) -> bool:
+    """Not by one user's allow entry or rescue, which must change nobody else's mail."""
+    credits = (reason for reason in reasons if reason.points < 0)
+    return stage in ("svm", "lstm") and not corrections.CHECK.own(credits)
+
+
 def _contacts(envelope: Envelope, verdict: Verdict, policy: Policy, known: Set[int]) -> list[int]:
     if not (head := verdict.head):
         return []
@@ -148,8 +155,7 @@ def _contacts(envelope: Envelope, verdict: Verdict, policy: Policy, known: Set[i
     owner = organisation(domain_of(head.author))
     is_colleague = owner in policy[SiteSettings].own_domains(envelope.recipients)
     made = contacts_made(envelope, head, is_colleague)
-    # Not by one user's allow entry or rescue, which must change nobody else's mail.
-    if verdict.stage in ("svm", "lstm") and verdict.score < _CLEARLY_GOOD:
+    if verdict.score < _CLEARLY_GOOD and is_own_merit(verdict.stage, verdict.reasons):
         made += sighting(known, party_of(canonical_address(head.author)), time.time())
     return made
 

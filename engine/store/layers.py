@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from sqlalchemy import func, select
 
-from postsift.engine.checks.traps import TRAPPED
+from postsift.engine.checks import traps
 from postsift.engine.feedback import teaching
 from postsift.engine.feedback.lesson import TRAP
 from postsift.engine.feedback.resemblance import Quorum
@@ -15,7 +15,7 @@ from postsift.engine.feedback.teaching import Accepted, Syllabus
 from postsift.engine.feedback.traits import TRAITS_VERSION
 from postsift.engine.store import corrections, history, tables
 from postsift.engine.store.database import Database
-from postsift.engine.store.entries import Search, first_id_at
+from postsift.engine.store.entries import Search, first_id_at, is_own_merit
 from postsift.engine.store.schema import next_change, set_setting, setting
 from postsift.engine.store.tables import layers
 
@@ -96,6 +96,7 @@ def _ordinary(database: Database, before: float) -> Iterator[Accepted]:
         search = Search(action="accept", since=since, until=until)
         most = _A_DAY if day else _LATEST
         for entry in history.latest_with_text(database, search, teaching.ORDINARY_POINTS, most):
-            is_trapped = any(reason.code == TRAPPED.name for reason in entry.details.reasons)
-            if (lesson := entry.lesson) and not is_trapped:
+            reasons = entry.details.reasons
+            is_good = is_own_merit(entry.stage, reasons) and not traps.CHECK.own(reasons)
+            if is_good and (lesson := entry.lesson):
                 yield Accepted(entry.time, lesson)

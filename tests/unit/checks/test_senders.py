@@ -173,6 +173,13 @@ def test_a_lesson_without_provenance_does_not_spoil_a_proven_sender(site):
     assert site.gets(proven(OFFER + "https://evil.test/", "Windows")).action == "tag"
 
 
+def test_one_users_rescue_makes_a_sender_familiar_to_nobody(site):
+    site.learns(proven(PITCH), False, PAT)
+    for to, sightings in ((PAT, 0), (SAM, 1)):
+        verdict = site.gets(proven(VARIANT), to)
+        assert len(entry_of(Envelope(HOME), verdict, "", Policy()).contacts) == sightings
+
+
 def test_a_sender_becomes_familiar_with_the_weeks_and_not_with_volume(site, monkeypatch):
     now, contacts = time.time(), set()
     monkeypatch.setattr(time, "time", lambda: now)
