@@ -14,6 +14,10 @@ from postsift.engine.mail.hosts import is_reserved
 
 # A country's ending would count against all its honest senders. These few are sold worldwide.
 _SOLD_WORLDWIDE = {"cc", "cf", "ga", "gq", "ml", "pw", "su", "tk"}
+# Sold for next to nothing, like their sisters on the public list.
+_ALSO_ABUSED = set(
+    "autos boats buzz christmas hair homes makeup motorcycles pics quest skin yachts".split()
+)
 # Honest firms often choose these.
 _MAINSTREAM = {"app", "bio", "chat", "cloud", "company", "consulting", "dev", "social", "tech"}
 
@@ -24,7 +28,7 @@ def compiled(folder: Path) -> dict[str, set[str]]:
         entries = (entry.strip(".") for entry in text.lower().split())
         return {e for e in entries if re.fullmatch(r"[a-z0-9.-]+", e) and not is_reserved(e)}
 
-    endings = read("abused-endings") - _MAINSTREAM
+    endings = (read("abused-endings") | _ALSO_ABUSED) - _MAINSTREAM
     endings = {e for e in endings if len(e.rpartition(".")[2]) > 2 or e in _SOLD_WORLDWIDE}
     # Much traffic is no sign of repute under an abused ending.
     busy = {organisation(host) for host in read("popular-hosts")}

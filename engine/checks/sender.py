@@ -46,6 +46,11 @@ REPLY_TO_FREE_MAIL = CHECK.code(
 ADDRESS_IN_SUBJECT = CHECK.code(
     "ADDRESS_IN_SUBJECT", "The subject holds the recipient's address, for want of a name.", 2.5
 )
+NO_UNSUBSCRIBE_HEADER = CHECK.code(
+    "NO_UNSUBSCRIBE_HEADER",
+    "An unknown sender's mailing lacks the `List-Unsubscribe` header that real ones have.",
+    1.5,
+)
 
 Sign = tuple[Code, str]
 
@@ -57,6 +62,11 @@ _QUOTED = re.compile(rb'"[^"]*"')
 _NAME_CUT_OFF = re.compile(rb",[\s_]{0,20}<")
 _BOUNCER = re.compile(rb"mailer.daemon|postmaster|mail delivery", re.IGNORECASE)
 _NAME_WORD = re.compile(r"[a-z]{3,}")
+_OPT_OUT = re.compile(
+    r"unsubscribe|opt.out|abmelden|abbestellen|afmelden|uitschrijven|d[eé]sinscri|d[eé]sabonn"
+    r"|darse de baja|descadastr|disiscri"
+)
+_FOOTER_CHARS = 1000
 _DECORATION = re.compile(r"\d{5}|[!#$*~\u2190-\u2bff\U0001d400-\U0001faff]")
 
 
@@ -64,7 +74,7 @@ _DECORATION = re.compile(r"\d{5}|[!#$*~\u2190-\u2bff\U0001d400-\U0001faff]")
 def weigh_sender(context: Context) -> None:
     # The site's own hosts write From as they please: root@localhost, say.
     is_inside = not context.is_from_outside and bool(context.client.ip or context.envelope.login)
-    for code, text in (*_proof(context), *sender_signs(context.message)):
+    for code, text in (*_proof(context), *_mailing(context), *sender_signs(context.message)):
         if not (is_inside and code is FROM_INVALID):
             context.add(code, text)
 
@@ -112,6 +122,21 @@ def _proof(context: Context) -> Iterator[Sign]:
         yield UNAUTHENTICATED, "neither SPF nor DKIM vouches for it"
     elif found.of("spf") or found.of("dkim"):
         yield FROM_UNPROVEN, "nothing proves that it comes from the domain in From"
+
+
+def _mailing(context: Context) -> Iterator[Sign]:
+    """The large mailbox hosts demand the header of bulk senders. Saved copies may have lost it."""
+    message, domain = context.message, domain_of(context.head.author)
+    if not (context.is_from_outside and context.authentication.results):
+        return
+    # A person who forwards or answers a mailing quotes its footer.
+    is_excused = not {b"list-unsubscribe", b"references"}.isdisjoint(message.head.by_name)
+    if is_excused or is_well_known(domain) or kind_of(domain) == "reserved":
+        return
+    if "text/html" in message.media_types and _OPT_OUT.search(
+        message.text[-_FOOTER_CHARS:].lower()
+    ):
+        yield NO_UNSUBSCRIBE_HEADER, "it offers to unsubscribe, but not in a header as mailings do"
 
 
 def _fault_of_from(head: Head, domain: str) -> str:

@@ -168,6 +168,29 @@ def test_credit_needs_proof_and_a_known_domain(verified, author, results, expect
     assert {r.code for r in reasons if r.code in SIGNS and r.points} == expected
 
 
+@pytest.mark.parametrize(
+    ("author", "header", "footer", "is_sign"),
+    [
+        (PLAIN, "", "Unsubscribe", True),
+        (PLAIN, "", "Se désinscrire", True),
+        (PLAIN, "", "Kind regards", False),
+        (PLAIN, "List-Unsubscribe: <https://harbourmill.org/u>\n", "Unsubscribe", False),
+        (PLAIN, "References: <a@b.test>\n", "Unsubscribe", False),
+        ("a@wikipedia.org", "", "Unsubscribe", False),
+    ],
+)
+def test_a_mailing_needs_its_header(judge, author, header, footer, is_sign):
+    results = f"Authentication-Results: mx.test; dkim=pass header.d={author.partition('@')[2]}\n"
+    raw = mail(f"<p>{HAM_TEXT}{footer}", author=author, headers=results + header, kind="text/html")
+
+    def is_found(policy):
+        reasons = judge(raw, policy, client_ip=OUTSIDE).reasons
+        return "NO_UNSUBSCRIBE_HEADER" in {reason.code for reason in reasons}
+
+    assert is_found(VERIFIER) == is_sign
+    assert not is_found("")
+
+
 def test_the_sites_own_hosts_may_write_any_from(judge):
     def found(ip):
         return {r.code for r in judge(mail(author="root@backup"), client_ip=ip).reasons}
