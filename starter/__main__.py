@@ -14,6 +14,7 @@ from postsift.engine.content.model_files import STARTER, save_model
 from starter import templates, written
 from starter.fit import fit
 from starter.samples import distinct_samples, passages
+from starter.teacher import taught_vectors
 from starter.thresholds import HeldOut
 from starter.translate import dictionaries
 
@@ -41,7 +42,8 @@ def main(corpora: Path, out: Path, cache: Path, with_test: bool, without: str | 
     ]
     with progress_bars() as track:
         samples = list(track(distinct_samples(files), "reading"))
-        fitted = fit(samples, passages(samples, dictionaries(cache, track)), track)
+        data = passages(samples, dictionaries(cache, track))
+        fitted = fit(samples, data, taught_vectors(data.mail, cache, track), track)
     held_out = HeldOut(samples, fitted)
     model = Model((fitted.fast,), (1.0,), fitted.second, held_out.calibration())
     spam = sum(sample.source.is_spam for sample in samples)

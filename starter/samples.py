@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +31,11 @@ class Sample(NamedTuple):
     signs: float
 
 
+@dataclass(frozen=True, kw_only=True)
+class Passages(TrainingSet):
+    kinds: Sequence[str]
+
+
 def distinct_samples(files: list[Path]) -> Iterator[Sample]:
     """One copy of each campaign: the same spam went to many of the lists."""
     seen: set[bytes] = set()
@@ -48,14 +54,15 @@ def distinct_samples(files: list[Path]) -> Iterator[Sample]:
             seen.update(keys)
 
 
-def passages(samples: Sequence[Sample], dictionaries: Dictionaries) -> TrainingSet:
+def passages(samples: Sequence[Sample], dictionaries: Dictionaries) -> Passages:
     chance = random.Random(0)
     rows = [(part, s.source) for s in samples for part in _passages(s, dictionaries, chance)]
-    return TrainingSet(
+    return Passages(
         [Features(part) for part, _ in rows],
         np.array([source.is_spam for _, source in rows]),
         np.array([source.fold for _, source in rows]),
         np.array([source.importance for _, source in rows], np.float32),
+        kinds=[source.kind for _, source in rows],
     )
 
 

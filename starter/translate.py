@@ -31,7 +31,7 @@ def dictionaries(cache: Path, track: Track) -> Dictionaries:
     """They take ten minutes to make, and are kept in `cache`."""
     path = cache / "dictionaries.json"
     if not path.exists():
-        hashes, vectors = taught_words(cache / "teacher.npz", track)
+        hashes, vectors = taught_words(cache, track)
         vectors -= vectors.mean(axis=0)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         found = {code: _dictionary(code, hashes, vectors) for code in track(LANGUAGES, "words")}
