@@ -3,8 +3,6 @@
 import os
 import subprocess
 import time
-from functools import partial
-from pathlib import Path
 
 import click
 import numpy as np
@@ -58,14 +56,13 @@ def measure_peer(start, corpus):
 
 @click.command()
 @CORPORA
-@click.argument("rspamd_script", type=click.Path(exists=True, path_type=Path, resolve_path=True))
 @click.option("--only", multiple=True, help="postsift, bogofilter, spamassassin or rspamd")
-def main(corpora, rspamd_script, only):
+def main(corpora, only):
     """Cells are (1-ROCA)%, then the spam missed when 1% of ham is flagged."""
     peers = {
         "bogofilter": Bogofilter,
         "spamassassin": SpamAssassin,
-        "rspamd": partial(Rspamd, script=rspamd_script),
+        "rspamd": Rspamd,
     }
     rows = []
     if not only or "postsift" in only:

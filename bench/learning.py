@@ -4,7 +4,6 @@ import random
 import shutil
 import time
 from contextlib import contextmanager
-from pathlib import Path
 from typing import NamedTuple
 
 import click
@@ -159,19 +158,14 @@ def curve(starter, corpora, rspamd):
 @click.command(help=__doc__)
 @CORPORA
 @STARTERS
-@click.option(
-    "--curve",
-    "rspamd_script",
-    type=click.Path(path_type=Path, resolve_path=True),
-    help="Give the learning curve instead, with the Rspamd that this script starts.",
-)
-def main(corpora, starters, rspamd_script):
+@click.option("--curve", "as_curve", is_flag=True, help="Give the learning curve instead.")
+def main(corpora, starters, as_curve):
     starter = starters / blind_starter(corpora, starters).name
-    if not rspamd_script:
+    if not as_curve:
         header = ["Stream", "How", "Corrections", "Spam caught", "Ham flagged"]
         print_table(header, targets(starter, corpora))
         return
-    with open_folder() as folder, Rspamd(folder, rspamd_script) as rspamd:
+    with open_folder() as folder, Rspamd(folder) as rspamd:
         header = ["Corrections", "postsift", "bogofilter", "Rspamd"]
         print_table(header, curve(starter, corpora, rspamd))
 

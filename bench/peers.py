@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from postsift.sockets import Address
 from tests.rigs.common import free_port, is_listening, wait_for
@@ -102,13 +103,13 @@ class SpamAssassin(Peer):
 
 
 class Rspamd(Peer):
-    """`script` starts Rspamd and its Redis on these loopback ports, in the foreground."""
+    """With its own Redis, on these loopback ports."""
 
     address = Address(None, "127.0.0.1", 11332)
     SCANNER, CONTROLLER, REDIS = 11333, 11334, 16379
 
-    def __init__(self, folder, script, workers=1):
-        command = [script, folder / "rspamd", str(workers)]
+    def __init__(self, folder, workers=1):
+        command = [Path(__file__).with_name("rspamd-offline"), folder / "rspamd", str(workers)]
         self.process = subprocess.Popen(
             command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         )

@@ -1,29 +1,37 @@
 """CPU, delay and memory over the milter protocol, beside Rspamd in the same run."""
 
+import random
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from contextlib import contextmanager
+from itertools import islice
 
 import click
 import numpy as np
 
-from bench.common import CORPORA, messages, print_table
+from bench.accuracy import LABELS
+from bench.common import CORPORA, files, messages, print_table, train
+from bench.first_day import STARTERS, blind_starter
 from bench.peers import Rspamd, version
-from postsift.engine.content.model_files import STARTER, load_model
-from postsift.engine.feedback.lesson import read_lesson
+from postsift.engine.mail.mailboxes import read_paths
+from postsift.engine.mail.message import read_message
+from postsift.engine.site import Site
 from postsift.engine.state import StateFolder
-from postsift.engine.store.corrections import learn
 from postsift.engine.store.databases import Databases
 from postsift.milter.client import MilterClient
-from tests.rigs.common import cpu_seconds, free_port, open_folder, pss_megabytes
+from tests.rigs.common import cpu_seconds, free_port, open_folder, postsift, pss_megabytes
 from tests.rigs.daemon import Daemon
 
-ROUNDS = 3
+SETS = ("honeypot", "household/test", "modern/test", "spamassassin/test")
+WITH_FILES = "with attachments"
+CONNECTIONS = (1, 4, 16)
 CORRECTIONS = 10_000
+MOST_OF_A_SET, A_TURN = 1000, 250
 
 
-def replay(server, mail, connections):
-    """Milliseconds of the server's CPU a message, and the 99th percentile of the delay."""
+def timed(server, mail, connections):
+    """Seconds of the server's CPU, and each message's delay."""
 
     def send(raw):
         started = time.perf_counter()
@@ -40,8 +48,26 @@ def replay(server, mail, connections):
     with ThreadPoolExecutor(connections) as pool:
         delays = list(pool.map(send, mail))
     time.sleep(0.3)  # for what is written behind the scan
-    used = cpu_seconds(server.process.pid) - before
-    return 1000 * used / len(mail), 1000 * np.quantile(delays, 0.99)
+    return cpu_seconds(server.process.pid) - before, delays
+
+
+def in_turns(servers, mail, connections):
+    """For each server, ms of CPU a message and the 99th percentile of the delay.
+
+    They take turns, so that a busy moment of the machine hits all alike.
+    """
+    turns = [
+        [timed(server, mail[start : start + A_TURN], connections) for server in servers]
+        for start in range(0, len(mail), A_TURN)
+    ]
+    for own in zip(*turns, strict=True):
+        seconds, delays = zip(*own, strict=True)
+        yield 1000 * sum(seconds) / len(mail), 1000 * np.quantile(np.concatenate(delays), 0.99)
+
+
+def replay(server, mail, connections):
+    seconds, delays = timed(server, mail, connections)
+    return 1000 * seconds / len(mail), 1000 * np.quantile(delays, 0.99)
 
 
 def compared(values):
@@ -49,53 +75,68 @@ def compared(values):
     return [f"{theirs:.2f}", *(f"{each:.2f} (1/{theirs / each:.1f})" for each in ours)]
 
 
-def teach(daemon, spam):
-    lessons = list({each.digest: each for each in (read_lesson(raw, "") for raw in spam)}.values())
-    with Databases(StateFolder(daemon.state)).site() as database:
-        assert learn(database, lessons[:CORRECTIONS], "", True, load_model(STARTER)) == CORRECTIONS
+def mail_sets(corpora):
+    """Each set whole, and then the mail of all of them that has attachments."""
+    sets = {}
+    for name in SETS:
+        mail = messages(corpora / name)
+        sets[name.removesuffix("/test")] = random.Random(0).sample(mail, len(mail))
+    rest = (raw for mail in sets.values() for raw in mail[MOST_OF_A_SET:])
+    with_files = [raw for raw in rest if read_message(raw).attachments]
+    return {name: mail[:MOST_OF_A_SET] for name, mail in sets.items()} | {WITH_FILES: with_files}
+
+
+def prepare(folder, starter, corpora):
+    """One state with the starter alone, and one with a trained model and corrections."""
+    for name in ("new", "taught"):
+        state = StateFolder(folder / name / "state")
+        state.folder.mkdir(parents=True)
+        shutil.chown(state.folder, 65534)
+        copy = state.add_model(lambda to: shutil.copytree(starter, to, dirs_exist_ok=True))
+        state.use_models([copy])
+    train(state.folder, *(files(corpora / "spamassassin/train", label) for label in LABELS))
+    postsift("model", "use", max(state.model_names()), f"--state={state.folder}")
+    learning = Site(Databases(state)).learning
+    spam = read_paths(files(corpora / "modern/train", "spam"))
+    learning.learn(learning.lessons_in(islice(spam, CORRECTIONS)), True)
+
+
+@contextmanager
+def started(folder, warm_up):
+    """Anew for each replay, so that no cache has seen the mail."""
+    with Daemon(folder, listen=f"inet:127.0.0.1:{free_port()}", workers=2) as daemon:
+        timed(daemon, warm_up, 4)
+        yield daemon
 
 
 @click.command()
 @CORPORA
-@click.argument("rspamd_script", type=click.Path(exists=True, path_type=Path, resolve_path=True))
-def main(corpora, rspamd_script):
-    sets = {name: messages(corpora / name / "test") for name in ("spamassassin", "modern")}
-    training = corpora / "spamassassin/train"
-    with (
-        open_folder() as folder,
-        Rspamd(folder, rspamd_script, workers=2) as rspamd,
-        Daemon(folder / "a", listen=f"inet:127.0.0.1:{free_port()}", workers=2) as ours,
-        Daemon(folder / "b", listen=f"inet:127.0.0.1:{free_port()}", workers=2) as taught,
-    ):
-        teach(taught, messages(corpora / "modern/train", "spam") + messages(training, "spam"))
-        rspamd.learn(messages(training, "ham"), messages(training, "spam"))
-
-        def row(name, connections):
-            # In turns, so that a busy moment of the machine hits all alike.
-            rounds = [
-                [replay(server, sets[name], connections) for server in (rspamd, ours, taught)]
-                for _ in range(ROUNDS)
-            ]
-            cpu, delay = np.median(rounds, axis=0).T
-            cells = [compared(values) for values in ((cpu, delay) if connections == 1 else (cpu,))]
-            return [[name, connections, *each] for each in cells]
-
-        rows = [row(name, connections) for name in sets for connections in (1, 4)]
-        header = [
-            "Connections",
-            f"Rspamd {version('rspamd')}",
-            "postsift",
-            f"With {CORRECTIONS:,} corrections",
-        ]
-        print_table(["CPU a message, ms", *header], (pair[0] for pair in rows))
-        print_table(["99th percentile, ms", *header], (pair[1] for pair in rows if pair[1:]))
-        print(f"Rspamd with two workers: {pss_megabytes(rspamd.process.pid):.0f} MB (PSS)")
-    for workers in (1, 2, 4):
-        with open_folder() as folder, Daemon(folder, workers=workers) as ours:
-            replay(ours, sets["spamassassin"] + sets["modern"], 4)
-            print(
-                f"postsift with {workers} workers: {pss_megabytes(ours.process.pid):.0f} MB (PSS)"
-            )
+@STARTERS
+def main(corpora, starters):
+    sets, cpu_rows, delay_rows, memory = mail_sets(corpora), [], [], []
+    warm_up = random.Random(0).sample(messages(corpora / "modern/train"), 300)
+    with open_folder() as folder, Rspamd(folder, workers=2) as rspamd:
+        prepare(folder, starters / blind_starter(corpora, starters).name, corpora)
+        rspamd.learn(*(messages(corpora / "spamassassin/train", label) for label in LABELS))
+        for connections in CONNECTIONS:
+            with (
+                started(folder / "new", warm_up) as new,
+                started(folder / "taught", warm_up) as taught,
+            ):
+                servers = rspamd, new, taught
+                timed(rspamd, warm_up, 4)
+                for name, mail in sets.items():
+                    cpu, delay = zip(*in_turns(servers, mail, connections), strict=True)
+                    cpu_rows.append([name, connections, *compared(cpu)])
+                    delay_rows += [[name, *compared(delay)]] * (connections == 1)
+                memory.append(
+                    [connections, *(f"{pss_megabytes(s.process.pid):.0f}" for s in servers)]
+                )
+    header = [f"Rspamd {version('rspamd')}", "postsift", "Trained and corrected"]
+    cpu_rows.sort(key=lambda row: list(sets).index(row[0]))
+    print_table(["CPU a message, ms", "Connections", *header], cpu_rows)
+    print_table(["99th percentile, ms", *header], delay_rows)
+    print_table(["PSS in MB, after so many connections", *header], memory)
 
 
 if __name__ == "__main__":

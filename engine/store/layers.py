@@ -91,9 +91,11 @@ def _fitted(database: Database, syllabus: Syllabus) -> bytes | None:
 
 def _ordinary(database: Database, before: float) -> Iterator[Accepted]:
     """Mail from before the newest correction, so that forgetting it brings the last layer back."""
+    if (oldest := database.value(select(func.min(tables.extracts.c.id)))) is None:
+        return
     ends = [first_id_at(before - days * 86400) for days in range(_DAYS + 1)]
     for day, (until, since) in enumerate(pairwise([*ends, 0])):
-        search = Search(action="accept", since=since, until=until)
+        search = Search(action="accept", since=max(since, oldest), until=until)
         most = _A_DAY if day else _LATEST
         for entry in history.latest_with_text(database, search, teaching.ORDINARY_POINTS, most):
             reasons = entry.details.reasons
