@@ -1,7 +1,7 @@
 """The changes to the header block that carry a verdict. No text from the mail goes into them."""
 
 import math
-import textwrap
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from postsift.engine.verdict import Verdict
 WATCHED = (*SPAM_HEADERS, RESULTS_HEADER, b"subject")
 _MOST_STARS = 50
 _MOST_TESTS = 40
+_LINE_OF_TESTS = re.compile(r".{1,60}\Z|.{1,59},|[^,]+,?")
 
 
 class HeaderEdits(NamedTuple):
@@ -63,7 +64,7 @@ def _spam_headers(verdict: Verdict) -> list[tuple[str, str]]:
     score = rounded(verdict.score)
     tests = ",".join(reason.code for reason in verdict.reasons[:_MOST_TESTS])
     if len(tests) > 60:
-        tests = "\n\t".join(textwrap.wrap(tests.replace(",", ", "), 60)).replace(" ", "")
+        tests = "\n\t".join(_LINE_OF_TESTS.findall(tests))
     status = (
         f"{'Yes' if verdict.is_spam else 'No'}, score={score:.1f} required={verdict.required:.1f}"
         f"\n\ttests={tests}\n\tautolearn=no version=postsift-{__version__}"

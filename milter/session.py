@@ -19,7 +19,8 @@ from postsift.milter import marks
 # The C module does not export the type.
 Context: TypeAlias = "milter.milterContext"
 
-_WATCHED = {name.decode(): name for name in marks.WATCHED}
+_WATCHED = frozenset(marks.WATCHED)
+_FIELDS_AT_ONCE = 200
 _ENDINGS = {"reject": milter.REJECT, "tempfail": milter.TEMPFAIL, "discard": milter.DISCARD}
 _ACTIONS = milter.ADDHDRS | milter.CHGHDRS | milter.QUARANTINE
 _SILENT = (
@@ -53,7 +54,7 @@ class Session:
         # With this option values come, and must go, with the space after the colon.
         self._space = " " if protocol & milter.P_HDR_LEADSPC else ""
         self._header_format = b"%b:%b\r\n" if self._space else b"%b: %b\r\n"
-        self._header_answer = self._answer(milter.P_NR_HDR)
+        self.header_answer = self._answer(milter.P_NR_HDR)
         self._client_ip = self._helo = ""
         self._is_local = False
         self._reset()
@@ -62,6 +63,7 @@ class Session:
         self._sender = self._login = ""
         self._recipients: list[str] = []
         self._watched: dict[bytes, list[bytes]] = {}
+        self.new_fields: list[tuple[str, bytes]] = []
         self._buffer = MessageBuffer()
         self._in_body = self.is_damaged = False
 
@@ -95,11 +97,14 @@ class Session:
         self._recipients.append(recipient)
         return self._answer(milter.P_NR_RCPT)
 
-    def header(self, context: Context, name: str, value: bytes) -> int:
-        if watched := _WATCHED.get(name.lower()):
-            self._watched.setdefault(watched, []).append(value)
-        self._buffer.add(self._header_format % (name.encode(), value))
-        return self._header_answer
+    def add_fields(self) -> None:
+        """Takes over what the header callback has gathered."""
+        fields = [(name.encode(), value) for name, value in self.new_fields]
+        self.new_fields.clear()
+        for name, value in fields:
+            if (lower := name.lower()) in _WATCHED:
+                self._watched.setdefault(lower, []).append(value)
+        self._buffer.add(b"".join(map(self._header_format.__mod__, fields)))
 
     def end_of_header(self, context: Context) -> int:
         return self._answer(milter.P_NR_EOH)
@@ -107,6 +112,7 @@ class Session:
     def body(self, context: Context, chunk: bytes) -> int:
         if not self._in_body:
             self._in_body = True
+            self.add_fields()
             self._buffer.add(b"\r\n")
         self._buffer.add(chunk)
         return self._answer(milter.P_NR_BODY)
@@ -116,6 +122,8 @@ class Session:
         try:
             if self.is_damaged:
                 raise RuntimeError("part of the message was not received")
+            if self.new_fields:
+                self.add_fields()
             envelope = self._envelope(tuple(self._recipients))
             queue_id = _macro(context, "i")
             verdict = self._service.judge(envelope, self._buffer.message(), policy, queue_id)
@@ -179,7 +187,7 @@ def register(service: Filter, over_tcp: bool) -> None:
     milter.set_helo_callback(_guarded(Session.helo))
     milter.set_envfrom_callback(_guarded(Session.mail))
     milter.set_envrcpt_callback(_guarded(Session.rcpt))
-    milter.set_header_callback(_guarded(Session.header))
+    milter.set_header_callback(_header)
     milter.set_eoh_callback(_guarded(Session.end_of_header))
     milter.set_body_callback(_guarded(Session.body))
     milter.set_eom_callback(_guarded(Session.end))
@@ -188,7 +196,19 @@ def register(service: Filter, over_tcp: bool) -> None:
     milter.register("postsift", negotiate=negotiate, data=lambda context: milter.CONTINUE)
 
 
-def _guarded(method: Callable[..., int]) -> Callable[..., int]:
+def _header(context: Context, name: str, value: bytes) -> int:
+    """Called for each of some forty fields, so it does as little as it can."""
+    session: Any = context.getpriv()
+    if session is None:
+        return milter.CONTINUE
+    session.new_fields.append((name, value))
+    if len(session.new_fields) >= _FIELDS_AT_ONCE:
+        _guarded(lambda session, context: session.add_fields())(context)
+    answer: int = session.header_answer
+    return answer
+
+
+def _guarded(method: Callable[..., Any]) -> Callable[..., int]:
     """Remembers a fault until the end of the message, the only time that it can be answered."""
 
     def callback(context: Context, *arguments: object) -> int:
@@ -196,11 +216,12 @@ def _guarded(method: Callable[..., int]) -> Callable[..., int]:
         if session is None:
             return milter.CONTINUE
         try:
-            return method(session, context, *arguments)
+            answer: int = method(session, context, *arguments)
         except Exception:
             log.exception("the %s callback failed", method.__name__)
             session.is_damaged = True
             return milter.CONTINUE
+        return answer
 
     return callback
 

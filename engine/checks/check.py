@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
 from typing import NamedTuple
 
 from postsift.engine.context import Context, Recollection
@@ -14,7 +14,7 @@ Run = Callable[[Context], None]
 Recall = Callable[[Context, Recollection], None]
 
 
-class Phase(Enum):
+class Phase(IntEnum):
     # Only the envelope is known. A step may set a recipient's `refusal`.
     RCPT = auto()
     # The header block is known too.

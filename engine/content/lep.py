@@ -48,7 +48,11 @@ class Eigenmap:
     def place(self, document: Floats) -> Floats:
         """The mean of the nearest landmarks' coordinates, weighted as the graph's edges are."""
         cosines = self.landmarks @ document
-        nearest = cosines.argpartition(-min(NEIGHBOURS, len(cosines)))[-NEIGHBOURS:]
+        rank = -min(NEIGHBOURS, len(cosines))
+        # Several times quicker than argpartition, which is left to settle ties.
+        nearest = (cosines >= np.partition(cosines, rank)[rank]).nonzero()[0]
+        if len(nearest) != -rank:
+            nearest = cosines.argpartition(rank)[rank:]
         near = cosines[nearest]
         weights = np.exp((near - near.max()) / self.width)
         placed: Floats = (weights / weights.sum()) @ self.coordinates[nearest]
