@@ -1,5 +1,6 @@
 """What reading recent mail costs, and how much of that is HTML."""
 
+import gc
 import time
 from unittest.mock import patch
 
@@ -21,6 +22,7 @@ def row(folder):
         pages.append((len(html), time.thread_time() - started))
         return shown
 
+    gc.freeze()  # as the daemon does
     with patch.object(body, "render_within", timed):
         started = time.thread_time()
         for raw in mail:
