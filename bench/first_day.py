@@ -11,7 +11,6 @@ from pathlib import Path
 import click
 import numpy as np
 import py3langid
-from msgspec import structs
 
 from bench.accuracy import LABELS, NAMES
 from bench.common import CORPORA, files, messages, print_table
@@ -96,7 +95,9 @@ def real_inboxes(corpora):
 
 def modern_mail(test):
     yield from ((kind, messages(test, f"{stem}-*ham")) for kind, stem in KINDS.items())
-    yield from ((f"all {label}", messages(test, label)) for label in LABELS)
+    for label in LABELS:
+        yield f"all {label}", (mail := messages(test, label))
+        yield "of that, the reported half", reported_half(mail)
 
 
 def flagged(model, name, mail):
@@ -111,9 +112,17 @@ def flagged(model, name, mail):
     ]
 
 
+class Undecided:
+    """An LSTM with no opinion, which leaves unsure mail to the SVM and the signs."""
+
+    def log_odds(self, features):
+        return 0.0
+
+
 def with_and_without_lstm(model, name, ham, spam):
-    svm_alone = replace(model, calibration=structs.replace(model.calibration, lstm_weight=0.0))
-    return [name, *(f"{error(points(m, ham), points(m, spam)):.2f}" for m in (model, svm_alone))]
+    for tier, each in (("with", model), ("without", replace(model, second=Undecided()))):
+        good, bad = points(each, ham), points(each, spam)
+        yield [name, tier, f"{error(good, bad):.2f}", f"{(bad >= 5).mean():.1%}", sum(good >= 5)]
 
 
 def on_the_first_day(model, corpora, languages):
@@ -130,8 +139,8 @@ def on_the_first_day(model, corpora, languages):
         "real inboxes": (ham, spam + reported_half(messages(corpora / "honeypot"))),
         "modern/test": [messages(corpora / "modern/test", label) for label in LABELS],
     }
-    rows = (with_and_without_lstm(model, name, *mail) for name, mail in sets.items())
-    print_table(["(1-ROCA)%", "Cascade", "Without the LSTM"], rows)
+    rows = (row for name, mail in sets.items() for row in with_and_without_lstm(model, name, *mail))
+    print_table(["Mail", "LSTM", "(1-ROCA)%", "Spam caught", "Ham flagged"], rows)
 
 
 def trained_on(starter, labelled, has_old_mail=True):

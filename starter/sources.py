@@ -28,7 +28,7 @@ _USE = {
     "commercial": (3.0, 1.5),
     "bounce": (1.0, 0.5),
     "written": (4.0, 8.0),
-    "packages": (1.0, 0.0),
+    "packages": (0.1, 0.0),
 }
 
 
@@ -54,7 +54,9 @@ def describe(file: Path, position: float) -> Source:
     kind = next(kind for kind, names in _KINDS.items() if re.match(names, file.name))
     if kind == "written":
         importance, translations = _USE[kind]
-        # There are a quarter as many written spams as good messages.
+        # Real spam is scarcest in the other languages.
+        importance *= 4 if is_spam and "-en-" not in file.name else 1
+        # There are fewer written spams than good messages.
         return Source(is_spam, kind, -1, importance, translations * (1.75 if is_spam else 1))
     fold = next(n for n, names in enumerate(_FOLDS) if re.search(names, file.name))
     fold = int(position * len(_FOLDS)) if re.match(_MIXED, file.name) else fold
@@ -67,4 +69,4 @@ def every_nth(file: Path) -> int:
     if file.parent.parent.name == "enron":
         return 4
     # Much made-up foreign good mail teaches that foreign means good.
-    return 2 if describe(file, 0).kind == "packages" else 1
+    return 8 if describe(file, 0).kind == "packages" else 1

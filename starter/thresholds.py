@@ -14,9 +14,9 @@ from starter.samples import Sample
 # The share of held-out good mail that may reach 5 points. A site may get little but one kind.
 _FLAGGED = {"list": 0.0015, "newsletter": 0.01, "commercial": 0.01, "bounce": 0.01}
 # Good mail in real inboxes is harder than any that is public enough to hold out.
-_SAFETY = 0.15
+_SAFETY = 0.1
 # From 5 points to 15, in margin. It also sets how much text a point of signs is worth.
-_TO_CERTAIN = 1.25
+_TO_CERTAIN = 1.5
 _LSTM_WEIGHT = 0.3
 # Around the threshold. Below it the LSTM could not get mail tagged; above it, too much is spam.
 _UNSURE = (-0.25, 0.05)
