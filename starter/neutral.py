@@ -70,10 +70,10 @@ def neutral_extract(message: Message, chance: random.Random, is_generated: bool 
         text = _ANONYMISED.sub(site, text)
         return _RESERVED_DOMAIN.sub(lambda m: f"{site}.{suffix}" if "." in m[0] else suffix, text)
 
-    read = extract(message)
+    extracted = extract(message)
     signals = (
         neutral(signal.replace("suffix:example", "suffix:" + suffix))
-        for signal in read.signals
+        for signal in extracted.signals
         if not _MISLEADING.fullmatch(signal)
     )
     if is_generated:
@@ -81,10 +81,10 @@ def neutral_extract(message: Message, chance: random.Random, is_generated: bool 
         extras = [extra.split() for extra, share in _ALSO_IN_REAL_MAIL if chance.random() < share]
         signals = (signal for group in (tidy, *extras) for signal in group)
     return msgspec.structs.replace(
-        read,
-        subject=neutral(read.subject),
-        text=neutral(read.text),
-        author_name=neutral(read.author_name),
+        extracted,
+        subject=neutral(extracted.subject),
+        text=neutral(extracted.text),
+        author_name=neutral(extracted.author_name),
         # In a mix of sources, headers only reveal the source.
         headers="",
         signals=tuple(signals),

@@ -44,8 +44,8 @@ _SENDERS = {1: 5, 2: 25}
 _FOLDS = 4
 
 
-def phrases(read: Extract) -> set[Phrase]:
-    words = split_words(f"{read.subject} {read.text}")
+def phrases(extracted: Extract) -> set[Phrase]:
+    words = split_words(f"{extracted.subject} {extracted.text}")
     return {*((word,) for word in words), *pairwise(words)}
 
 
@@ -61,9 +61,9 @@ def common_phrases(samples: Sequence[Sample]) -> set[Phrase]:
     return {phrase for phrase, count in senders.items() if count >= _SENDERS[len(phrase)]}
 
 
-def blurred(read: Extract, common: set[Phrase]) -> Hashed:
-    pieces = map(_buckets_of, phrases(read) & common)
-    signals = features(Extract("", "", signals=read.signals)).buckets
+def blurred(extracted: Extract, common: set[Phrase]) -> Hashed:
+    pieces = map(_buckets_of, phrases(extracted) & common)
+    signals = features(Extract("", "", signals=extracted.signals)).buckets
     return Hashed(np.unique(np.concatenate([signals, *pieces])))
 
 

@@ -46,11 +46,11 @@ def distinct_samples(files: list[Path]) -> Iterator[Sample]:
         mail = list(read_paths([file]))[:: every_nth(file)]
         for number, stored in enumerate(mail):
             source, message = describe(file, number / len(mail)), read_message(stored.raw)
-            read = neutral_extract(message, chance, source.is_generated)
-            keys = bands(features(read))
+            extracted = neutral_extract(message, chance, source.is_generated)
+            keys = bands(features(extracted))
             if seen.isdisjoint(keys):
                 signs = [*link_signs(message), *(sender_signs(message) if has_senders else ())]
-                yield Sample(read, source, sum(code.points or 0 for code, _ in signs))
+                yield Sample(extracted, source, sum(code.points or 0 for code, _ in signs))
             seen.update(keys)
 
 
@@ -68,16 +68,16 @@ def passages(samples: Sequence[Sample], dictionaries: Dictionaries) -> Passages:
 
 def _passages(sample: Sample, words: Dictionaries, chance: random.Random) -> Iterator[Extract]:
     """Any passage of good mail is good, but a spam's close may be an innocent footer."""
-    read, source = sample.extract, sample.source
-    opening, *close = ends(read)
+    extracted, source = sample.extract, sample.source
+    opening, *close = ends(extracted)
     yield opening
-    if close and (source.is_spam or len(read.text) <= _LONGEST_WHOLE):
-        yield read
+    if close and (source.is_spam or len(extracted.text) <= _LONGEST_WHOLE):
+        yield extracted
     if close and not source.is_spam:
         yield from close
-        start = chance.randrange(len(read.text) - _SHORTEST_PASSAGE)
+        start = chance.randrange(len(extracted.text) - _SHORTEST_PASSAGE)
         length = chance.randrange(_SHORTEST_PASSAGE, END_CHARS)
-        yield with_text(read, read.text[start : start + length])
-    if is_english(read.text):
+        yield with_text(extracted, extracted.text[start : start + length])
+    if is_english(extracted.text):
         for language in chance.sample(list(words), int(source.translations + chance.random())):
             yield translated(opening, words[language], chance)

@@ -45,12 +45,18 @@ def is_english(text: str) -> bool:
     return sum(word in _ONLY_ENGLISH for word in words) > len(words) / 20
 
 
-def translated(read: Extract, dictionary: dict[str, list[str]], chance: random.Random) -> Extract:
+def translated(
+    extracted: Extract, dictionary: dict[str, list[str]], chance: random.Random
+) -> Extract:
     def translate(text: str) -> str:
         return _WORD.sub(lambda m: chance.choice(dictionary.get(m[0].lower(), [m[0]])), text)
 
     return Extract(
-        translate(read.subject), translate(read.text), read.author_name, "", read.signals
+        translate(extracted.subject),
+        translate(extracted.text),
+        extracted.author_name,
+        "",
+        extracted.signals,
     )
 
 

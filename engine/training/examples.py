@@ -87,8 +87,8 @@ class Inputs:
 def example_of(mail: Labelled, subject_tag: str = "") -> Example:
     message = read_message(mail.raw)
     signs = sum(code.points or 0 for code, _ in (*sender_signs(message), *link_signs(message)))
-    read = extract(message, subject_tag)
-    return Example(read, mail.is_spam, date_of(message.head), mail.name, signs)
+    extracted = extract(message, subject_tag)
+    return Example(extracted, mail.is_spam, date_of(message.head), mail.name, signs)
 
 
 def _as_mail(subject: str, text: str) -> bytes:
