@@ -25,11 +25,12 @@ WORD_BUCKETS = _starts[PAIRS]
 _SHIFTS = 32 - np.array(_BITS, np.uint32)
 _PIECES = [WORDS, PAIRS, PAIRS, GRAMS, HEADERS, SIGNALS]
 _PIECE_SHIFTS, _PIECE_STARTS = _SHIFTS[_PIECES], BLOCK_STARTS[_PIECES]
-# Two more blocks follow, which only a site's own model reads: the shape of the text, and the route.
-_SHAPE_BITS, _ROUTE_BITS = 16, 18
-_ROUTE_START = BUCKETS + (1 << _SHAPE_BITS)
+# More blocks follow, which only a site's own model reads: the shape of the text, the route, and the
+# headers without what changes from day to day.
+_FORM_BITS = (16, 18, 18)
+_form_bounds = list(accumulate((1 << bits for bits in _FORM_BITS), initial=BUCKETS))
 # Where each of all the blocks starts, and where the last one ends.
-BOUNDS = np.array([*_starts, BUCKETS, _ROUTE_START, _ROUTE_START + (1 << _ROUTE_BITS)], np.uint32)
+BOUNDS = np.array([*_starts, *_form_bounds], np.uint32)
 _FIRST = np.array([True])
 
 _WORD_BYTES = bytes(
@@ -42,6 +43,7 @@ _SHAPES = bytes.maketrans(
 )
 _IS_RUN = np.isin(np.arange(256), list(b"aA0"))
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+_DAY_AND_TIME = re.compile(rb"^date: [^\n]{0,40}?\d\d:\d\d(?::\d\d)?", re.MULTILINE)
 _LONG_NUMBER = re.compile(rb"[0-9][0-9]{6,}")
 _SCATTER = np.uint32(2654435761)
 _NEXT_WORD = np.uint32(1000003)
@@ -74,15 +76,20 @@ class Features:
 
     @cached_property
     def _form(self) -> Buckets:
-        blocks = (
-            (_shape(f"{self.extract.subject} {self.extract.text}"), _SHAPE_BITS, BUCKETS),
-            (self.extract.route.encode(errors="replace"), _ROUTE_BITS, _ROUTE_START),
+        read = self.extract
+        pieces = (
+            _shape(f"{read.subject} {read.text}"),
+            read.route.encode(errors="replace"),
+            _DAY_AND_TIME.sub(b"date:", read.headers.encode(errors="replace")).translate(
+                _DIGITS_AS_ZERO
+            ),
         )
+        blocks = zip(pieces, _FORM_BITS, _form_bounds, strict=False)
         placed = (_place(_grams(data), 32 - bits, start) for data, bits, start in blocks)
-        return _distinct(np.concatenate((BOUNDS[-3:-1], *placed)))
+        return _distinct(np.concatenate((BOUNDS[len(_BITS) : -1], *placed)))
 
     def in_blocks(self, count: int) -> Buckets:
-        """`buckets`, and for a model of more blocks also those of the shape and the route."""
+        """`buckets`, and for a model of more blocks also those that follow."""
         return self.buckets if count == len(_BITS) else np.concatenate((self.buckets, self._form))
 
     def block(self, block: int) -> Buckets:

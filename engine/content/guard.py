@@ -33,21 +33,21 @@ class TierMargins(NamedTuple):
         *own, anchored, starter = margins
         return cls(own[0] if own else None, anchored, starter)
 
-    @property
-    def cautious(self) -> float:
-        return (self.anchored + self.starter) / 2
+    def cautious(self, starter_share: float) -> float:
+        return (1 - starter_share) * self.anchored + starter_share * self.starter
 
 
 class Guard(msgspec.Struct, frozen=True):
     starter: Calibration
-    # For the cautious margin.
+    # For the cautious margin, in which the starter has this share.
     cap: Calibration
+    starter_share: float
     # Below this own margin, a message is like the site's good mail.
     vouched: float
 
     def total(self, margins: TierMargins, site: float, starter: float, signs: float) -> float:
         """The points of content and signs together. `site` and `starter` are for content."""
-        cap = _doubted(self.cap.points(margins.cautious) + signs)
+        cap = _doubted(self.cap.points(margins.cautious(self.starter_share)) + signs)
         if margins.own is None:
             return max(cap, starter + signs)
         site += beyond_usual(signs)

@@ -23,7 +23,7 @@ from postsift.engine.training.svm import SvmData
 
 _TRIAL_NETWORKS = 3
 _NUDGE = 0.2
-_BLOCK_WEIGHTS = np.array([0.7, 0.7, 1.0, 0.9, 0.45, 0.5, 0.7], np.float32)
+_BLOCK_WEIGHTS = np.array([0.7, 0.7, 1.0, 0.0, 0.45, 0.5, 0.7, 1.3], np.float32)
 _SMOOTHING = 0.2
 _SCALE_POWER = 1.1
 

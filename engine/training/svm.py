@@ -61,7 +61,7 @@ class SvmData:
     data: TrainingSet
     coordinates: Floats
     # Words, word pairs, 4-grams of the text, 4-grams of the headers and links, signals, and
-    # perhaps shape and route.
+    # perhaps shape, route, and the headers without dates and numbers.
     block_weights: Floats
     # How many messages of each class every feature is taken to have been in already.
     smoothing: float = 1.0

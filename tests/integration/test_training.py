@@ -60,7 +60,7 @@ def test_the_served_svm_is_the_trained_svm(model, data, monkeypatch):
     tier = model.fast[0]
     placed = [tier.eigenmap.place(tier.words.document(each.block(WORDS))) for each in data.mail]
     svm_data, rows = (
-        svm.SvmData(data, np.array(placed), np.ones(7, np.float32)),
+        svm.SvmData(data, np.array(placed), np.ones(8, np.float32)),
         np.arange(len(data.mail)),
     )
     fitted = svm_data.fit(rows)

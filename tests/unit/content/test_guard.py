@@ -5,7 +5,7 @@ from postsift.engine.content.guard import Guard, TierMargins
 from postsift.engine.content.model import TAG_POINTS, Calibration
 
 CALIBRATION = Calibration(0.0, 1.0, 2.0, 0.0, 0.0, 0.0)
-GUARD = Guard(CALIBRATION, CALIBRATION, vouched=-0.5)
+GUARD = Guard(CALIBRATION, CALIBRATION, starter_share=0.5, vouched=-0.5)
 MARGIN, POINTS, SIGNS = st.floats(-3, 3), st.floats(-30, 30), st.floats(-1, 8)
 OWN = st.none() | MARGIN
 
@@ -13,7 +13,7 @@ OWN = st.none() | MARGIN
 @given(OWN, MARGIN, MARGIN, POINTS, POINTS, SIGNS)
 def test_the_site_alone_never_flags(own, anchored, prior, site, starter, signs):
     margins = TierMargins(own, anchored, prior)
-    others = max(CALIBRATION.points(margins.cautious), starter) + signs
+    others = max(CALIBRATION.points(margins.cautious(0.5)), starter) + signs
     assert GUARD.total(margins, site, starter, signs) <= max(others, TAG_POINTS / 2)
 
 

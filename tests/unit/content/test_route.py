@@ -58,3 +58,13 @@ def test_only_a_model_with_the_last_blocks_reads_shape_and_route(other):
     one, two = features(Extract("", "Hi there")), features(other)
     assert list(one.in_blocks(len(BLOCK_STARTS))) == list(two.in_blocks(len(BLOCK_STARTS)))
     assert list(one.in_blocks(len(BOUNDS) - 1)) != list(two.in_blocks(len(BOUNDS) - 1))
+
+
+def test_the_last_block_knows_headers_but_not_their_day():
+    def last_block(date, mailer):
+        found = features(Extract("", "", headers=f"date: {date} +0100\nx-mailer: {mailer}"))
+        return [each for each in found.in_blocks(len(BOUNDS) - 1) if each > BOUNDS[-2]]
+
+    monday = last_block("Mon, 4 Jan 2027 09:00:00", "Post 1.2")
+    assert monday == last_block("Sat, 13 Mar 2027 17:41:09", "Post 1.3")
+    assert monday != last_block("Mon, 4 Jan 2027 09:00:00", "Bulk 1.2")
