@@ -18,6 +18,7 @@ from postsift.engine.checks.contacts import REPLY, is_vouched_for
 from postsift.engine.checks.evidence import has_hard_evidence
 from postsift.engine.content.model import bounded
 from postsift.engine.context import Context, Recipient, Recollection
+from postsift.engine.feedback.contacts import is_known_domain
 from postsift.engine.feedback.lesson import Correction, lesson_of, phrases
 from postsift.engine.feedback.provenance import provenance_of
 from postsift.engine.feedback.reputation import Subject, party_of, subjects_of
@@ -34,6 +35,7 @@ from postsift.engine.reasons import Code, Reason
 from postsift.engine.settings import values
 from postsift.engine.settings.fields import points_setting, section, setting
 from postsift.engine.settings.policy import Policy
+from postsift.engine.settings.site import SiteSettings
 
 CHECK = Check("corrections", needs=Needs.TEXT, quotes_mail=False)
 LEARNED_SPAM = CHECK.code("LEARNED_SPAM", "It, or a near-duplicate, was called spam: tagged.")
@@ -133,7 +135,14 @@ class _Case:
         hashes = phrases(context.extract, context.features)
         overlaps = context.feedback.overlapping(hashes, len(hashes))
         same = context.feedback.of_message(self.lesson.digest)
-        self.alike = list(filter(self._counts, resembling(same, overlaps, self.lesson)))
+        found = resembling(same, overlaps, self.lesson)
+        self.alike = list(filter(self._counts, found))
+        self.forgeries = [
+            each
+            for each in found
+            if each.is_duplicate and each.correction.is_spam and each not in self.alike
+        ]
+        self.own_domains = context.policy[SiteSettings].own_domains(context.envelope.recipients)
         self.altered = altered_copies(overlaps, self.lesson)
 
     def adjustment(self, user_names: frozenset[str], recipient: Recipient) -> Adjustment:
@@ -150,8 +159,15 @@ class _Case:
 
     @cached_property
     def _subjects(self) -> list[Subject]:
-        subjects = subjects_of(self.lesson)
-        return [s for s in subjects if s.kind == "address"] if self.is_vouched_for else subjects
+        subjects, contacts = subjects_of(self.lesson), self.context.feedback.contacts
+        if self.is_vouched_for:
+            return [each for each in subjects if each.kind == "address"]
+        # Phishing links to its victim's own pages, to look real.
+        return [
+            Subject(kind, name)
+            for kind, name in subjects
+            if kind != "link" or not (name in self.own_domains or is_known_domain(contacts, name))
+        ]
 
     def _counts(self, alike: Resemblance) -> bool:
         if alike.is_same_message:
@@ -177,7 +193,8 @@ class _Case:
         return code, _called(on_text, "this message, or a near-duplicate,", user_names)
 
     def _word_on_sender(self, user_names: frozenset[str]) -> Correction | None:
-        word = word_on_sender(self.context.feedback, self.lesson, user_names)
+        is_own = party_of(self.lesson.author) in self.own_domains
+        word = word_on_sender(self.context.feedback, self.lesson, user_names, is_own)
         if word and word.is_spam:
             # Whoever writes to a sender again wants the answer.
             return None if any(r.code == REPLY.name for r in self.context.reasons) else word
@@ -200,8 +217,9 @@ class _Case:
         rises = [most * (spam - ham)]
         forged = [str(Subject("forged", party_of(self.lesson.author)))]
         is_proven = self.lesson.provenance.proof == "proven"
-        for layer in () if self.is_vouched_for else layers:
-            # What forgeries have taught is most true of the real thing.
+        # What forgeries have taught is most true of the real thing.
+        is_spared = self.is_vouched_for or in_force(self.forgeries, user_names, self.quorum)
+        for layer in () if is_spared else layers:
             if not (is_proven and layer.repute_of(forged)[0]):
                 rises.append(layer.rise(self._traits) * (1 - ham))
         so_far = self.context.unbounded

@@ -9,6 +9,7 @@ from postsift.engine.checks.contacts import is_vouched_for
 from postsift.engine.context import Context
 from postsift.engine.feedback.contacts import is_automatic
 from postsift.engine.mail.addresses import canonical_address
+from postsift.engine.origin.lists import keys_for
 from postsift.engine.settings.site import SiteSettings
 
 CHECK = Check("traps", needs=Needs.ENVELOPE, quotes_mail=False)
@@ -18,7 +19,9 @@ TRAPPED = CHECK.code("TRAPPED", "A stranger sent it to one of `site.traps`, so i
 @CHECK.at(Phase.AFTER, when=lambda policy: policy[SiteSettings].traps)
 def notice_trap(context: Context) -> None:
     traps, envelope = context.policy[SiteSettings].traps, context.envelope
-    is_to_trap = any(canonical_address(each.address) in traps for each in context.undecided)
+    delimiters = context.policy.origin.recipient_delimiter
+    addresses = (canonical_address(each.address) for each in context.undecided)
+    is_to_trap = any(key in traps for each in addresses for key in keys_for(each, delimiters))
     is_answer = envelope.sender in ("", "<>") or is_automatic(context.head)
     if is_to_trap and context.is_from_outside and not (is_answer or is_vouched_for(context)):
         context.add(TRAPPED, "it was sent to a spam trap")

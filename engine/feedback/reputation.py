@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from postsift.engine.feedback.index import sketch_in
-from postsift.engine.feedback.lesson import Correction, Lesson, Sketch
+from postsift.engine.feedback.lesson import TRAP, Correction, Lesson, Sketch
 from postsift.engine.feedback.resemblance import Quorum
 from postsift.engine.mail.addresses import domain_of, organisation
 from postsift.engine.mail.hosts import is_free_mail, is_well_known, kind_of
@@ -77,7 +77,8 @@ def reputations(counts: Votes, ordinary: Iterable[Lesson]) -> dict[str, float]:
         spam, ham = counts[subject, True], counts[subject, False]
         is_proven = subject.kind in ("address", "domain")
         if spam > ham:
-            excused = 0 if is_proven else usual[subject]
+            # Any large mail host has a bad customer.
+            excused = 0 if is_proven else usual[subject] + (subject.kind == "network")
             share = max(spam - ham - excused, 0) / (spam + ham + usual[subject] + 1)
         else:
             # Anyone can link to a good domain, or rent a machine in a good network.
@@ -87,13 +88,18 @@ def reputations(counts: Votes, ordinary: Iterable[Lesson]) -> dict[str, float]:
     return found
 
 
-def forged_parties(spam: Iterable[Lesson]) -> dict[str, float]:
-    """Those in whose name there is spam, and all of it unproven."""
+def forged_parties(spam: Iterable[tuple[Correction, Lesson]]) -> set[str]:
+    """Those in whose name there is spam, and all of it unproven.
+
+    Anyone can send a trap a copy of real mail, so there the domains that it links to count too.
+    """
     proofs = defaultdict(set)
-    for lesson in spam:
+    for correction, lesson in spam:
+        for domain in lesson.reach if correction.user == TRAP else ():
+            if domain != party_of(lesson.author):
+                proofs[domain].add("unproven")
         proofs[party_of(lesson.author)].add(lesson.provenance.proof)
-    forged = (party for party, found in proofs.items() if found == {"unproven"})
-    return {str(Subject("forged", party)): 1.0 for party in forged}
+    return {party for party, found in proofs.items() if found == {"unproven"}}
 
 
 def _judged_by(correction: Correction) -> list[Subject]:

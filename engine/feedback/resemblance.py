@@ -17,7 +17,7 @@ from postsift.engine.feedback.lesson import Correction, Lesson, Sketch
 from postsift.engine.origin.lists import without_tag
 
 # Each pair is where something starts to count, and where it counts in full.
-_MANY_PHRASES = 0.1, 0.4
+_MANY_PHRASES = 0.1, NEAR_DUPLICATE
 _NEAR_MISS = -10.0, 0.0
 
 
@@ -27,6 +27,8 @@ class Resemblance(NamedTuple):
     strength: float
     is_duplicate: bool
     is_same_message: bool = False
+    # The same From address, and for spam also its links.
+    is_by_sender: bool = True
 
 
 class Quorum(NamedTuple):
@@ -71,9 +73,8 @@ def decisive(holding: list[Resemblance], user_names: Collection[str]) -> Correct
     def rank(each: Resemblance) -> tuple[bool, bool, bool, bool, float]:
         correction = each.correction
         is_own = correction.user in user_names
-        # Ham before spam: it has matched the sender and the links as well as the text.
-        is_ham = not correction.is_spam
-        return is_own, not correction.user, each.is_same_message, is_ham, correction.time
+        # Of a rescued receipt and its junked copy, the one that fits the sender holds.
+        return is_own, not correction.user, each.is_same_message, each.is_by_sender, correction.time
 
     duplicates = [each for each in holding if each.is_duplicate]
     return max(duplicates, key=rank).correction if duplicates else None
@@ -111,7 +112,8 @@ def _alike(overlaps: Iterable[Overlap], message: Lesson | Sketch) -> Iterator[Re
             # Real misses lie near the threshold. Mail far below it is more often junked by
             # mistake, and shares its signatures and footers with much good mail.
             strength *= 0.25 + 0.75 * _ramp(sketch.points, *_NEAR_MISS)
-        yield Resemblance(correction, strength, share >= NEAR_DUPLICATE)
+        fits = not correction.is_spam or (same_author and set(sketch.reach) <= set(message.reach))
+        yield Resemblance(correction, strength, share >= NEAR_DUPLICATE, is_by_sender=fits)
 
 
 def _ramp(value: float, low: float, high: float) -> float:

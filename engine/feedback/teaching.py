@@ -11,8 +11,16 @@ from postsift.engine.feedback.anchors import Rows, public_anchors
 from postsift.engine.feedback.index import Index, sketch_in
 from postsift.engine.feedback.layer import Layer, Table
 from postsift.engine.feedback.lesson import TRAP, Correction, Lesson, phrases
-from postsift.engine.feedback.reputation import Votes, forged_parties, party_of, reputations, tally
+from postsift.engine.feedback.reputation import (
+    Subject,
+    Votes,
+    forged_parties,
+    party_of,
+    reputations,
+    tally,
+)
 from postsift.engine.feedback.resemblance import Quorum, holding_for_site
+from postsift.engine.feedback.senders import is_forgery_of
 from postsift.engine.feedback.traits import Traits, traits_of
 from postsift.engine.feedback.weights import Demand, fit_weights
 
@@ -28,8 +36,8 @@ _PUBLIC, _ORDINARY, _RESCUED = (1.5, 30.0), (1.5, 3.0), (0.0, 100.0)
 _BUILD_ALONE = 3.0, 100.0
 # Accepted mail that shares this much with corrected spam is more of it, not yet corrected.
 _SAME_CAMPAIGN = 0.5
-_CAMPAIGN_SECONDS = 86400
-_SEVERAL_SENDERS = 3
+_A_DAY = 86400
+_SEVERAL_SENDERS, _HEAD_START = 3, 0.1
 
 
 class Bounds(NamedTuple):
@@ -93,17 +101,21 @@ def layer_from(
         (c, lessons[c.digest, c.user]) for c in syllabus.taught if (c.digest, c.user) in lessons
     ]
     spam = [(correction, lesson) for correction, lesson in pairs if correction.is_spam]
-    ordinary = _unlike_spam(accepted, [correction for correction, _ in spam])
+    ordinary, imitated = _unlike_spam(accepted, [correction for correction, _ in spam])
     repute = reputations(syllabus.votes, (lesson for lesson, _ in ordinary))
-    repute |= forged_parties(lesson for _, lesson in spam)
+    repute |= {str(Subject("forged", each)): 1.0 for each in forged_parties(spam) | imitated}
     if not spam:
         return Layer(Table.of_names({}), Table.of_names(repute))
-    before = np.array([sketch_in(correction).points for correction, _ in spam], np.float32)
-    caps = np.array([_TRAP_CAP if c.user == TRAP else _SPAM_CAP for c, _ in spam], np.float32)
     rows = _rows(lesson for _, lesson in spam)
     parties = [party_of(lesson.author) for _, lesson in spam]
+    before = np.array([sketch_in(correction).points for correction, _ in spam], np.float32)
+    is_trapped = np.array([correction.user == TRAP for correction, _ in spam])
+    # One sender's phrases may be anyone's. A trap has only the layer to act through.
+    trust = np.where(is_trapped, 1, min(len(set(parties)) / _SEVERAL_SENDERS + _HEAD_START, 1))
+    pushes = (np.clip(_GOAL - before, *_PUSH) * trust).astype(np.float32)
+    caps = np.where(is_trapped, _TRAP_CAP, _SPAM_CAP).astype(np.float32)
     weights = fit_weights(
-        Demand(rows, np.clip(_GOAL - before, *_PUSH), caps),
+        Demand(rows, pushes, caps),
         [
             Demand(public_anchors(), *_PUBLIC),
             Demand(_without_words(rows), *_BUILD_ALONE),
@@ -150,16 +162,21 @@ def _rows(lessons: Iterable[Lesson]) -> Rows:
 
 def _unlike_spam(
     accepted: Iterable[Accepted], spam: list[Correction]
-) -> list[tuple[Lesson, Traits]]:
-    index, kept = Index(spam), []
+) -> tuple[list[tuple[Lesson, Traits]], set[str]]:
+    """The accepted mail that is not more of the spam, and the senders whom the spam copies."""
+    index, kept, imitated = Index(spam), [], set()
     digests = {each.digest for each in spam}
     for time, lesson in accepted:
+        if lesson.digest in digests:
+            continue
         found = features(lesson.extract)
         hashes = phrases(lesson.extract, found)
+        overlaps = index.overlapping(hashes, len(hashes))
+        campaign = [each for each, share in overlaps if share >= _SAME_CAMPAIGN]
+        copies = [c for c in campaign if is_forgery_of(lesson, c, is_vouched_for=c.user == TRAP)]
+        if copies:
+            imitated.add(party_of(lesson.author))
         # Anyone can sign a trap up for a newsletter, so mail that users got earlier stays good.
-        if lesson.digest not in digests and not any(
-            share >= _SAME_CAMPAIGN and (each.user != TRAP or time > each.time - _CAMPAIGN_SECONDS)
-            for each, share in index.overlapping(hashes, len(hashes))
-        ):
+        if all(c in copies or (c.user == TRAP and time < c.time - _A_DAY) for c in campaign):
             kept.append((lesson, traits_of(lesson, found)))
-    return kept
+    return kept, imitated

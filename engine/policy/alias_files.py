@@ -9,7 +9,7 @@ from postsift.engine.mail.addresses import canonical_address
 from postsift.engine.settings.aliases import SEVERAL
 
 _MAP_TYPE = re.compile(r"^(?:hash|btree|lmdb|cdb|dbm|texthash):")
-_ENTRY = re.compile(r'"?([^\s:,;"/]+)"?[\s:,;]\s*(\S.*)')
+_ENTRY = re.compile(r'("[^"]+"(?:@[^\s:,;]+)?|[^\s:,;"/]+)[\s:,;]\s*(\S.*)')
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _TARGET = re.compile(r'"[^"]*"|[^\s,;]+')
 _MISTAKES = 50
@@ -29,7 +29,7 @@ def read_alias_file(path: Path) -> tuple[dict[str, str], list[str]]:
     mistakes = []
     for number, line in _logical_lines(text):
         if entry := _ENTRY.fullmatch(line):
-            targets.setdefault(canonical_address(entry[1]), _one_target(entry[2]))
+            targets.setdefault(canonical_address(entry[1].replace('"', "")), _one_target(entry[2]))
         else:
             form = "an entry is a name and then its targets; patterns are not read"
             mistakes.append(f"{path}, line {number}: {line[:80]!r}: {form}")

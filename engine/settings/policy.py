@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from postsift.engine.mail.addresses import canonical_address
+from postsift.engine.mail.addresses import canonical_address, domain_of
 from postsift.engine.origin.lists import EntryList, keys_for, without_tag
 from postsift.engine.origin.standing import Lists
 from postsift.engine.reasons import Code
@@ -104,7 +104,9 @@ class Policy:
         names = _spellings(address, delimiters)
         is_complaints_desk = not names.isdisjoint(("postmaster", "abuse"))
         if self.aliases.targets and address:
-            names |= _spellings(owner, delimiters).union(self.aliases.of(owner))
+            is_ours = domain_of(owner) == domain_of(address) or self.aliases.has_domain_of(owner)
+            own = _spellings(owner, delimiters) if is_ours else (owner,)
+            names = names.union(own, self.aliases.of(owner, is_ours))
         return RecipientPolicy(thresholds, scopes, is_complaints_desk, names)
 
 

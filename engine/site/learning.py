@@ -56,7 +56,13 @@ class Learning:
         """Labels messages for a user, or without one for the site. None takes the label back."""
         model = self.site.model
         with self.site.databases.site() as database:
-            users = corrections.users_of(database, lessons) if all_users else [user]
+            users = [user]
+            if all_users:
+                users = corrections.users_of(database, lessons)
+            elif is_spam is None:
+                users = corrections.names_used(
+                    database, lessons, user, self.site.policy.aliases.owner
+                )
             changed = sum(corrections.learn(database, lessons, u, is_spam, model) for u in users)
             # A daemon would do this too, but `check` must not depend on one.
             list(refit_stale(database, quorum_of(self.site.policy), users))

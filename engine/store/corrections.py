@@ -1,7 +1,7 @@
 """Stores corrections, layers and contacts, each under a change number for catching up."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -138,6 +138,14 @@ def lessons(database: Database) -> Iterator[tuple[Correction, Lesson]]:
 def users_of(database: Database, messages: Iterable[Lesson]) -> list[str]:
     rows = (row for each in messages for row in _of_message(database, each))
     return sorted({row.person for row in rows if row.is_spam is not None})
+
+
+def names_used(
+    database: Database, messages: Iterable[Lesson], user: str, owner: Callable[[str], str]
+) -> list[str]:
+    """The user, and those of their aliases under which these messages were corrected."""
+    others = (each for each in users_of(database, messages) if each != user)
+    return [user, *(each for each in others if user and each and owner(each) == owner(user))]
 
 
 def last_change_time(database: Database) -> float:

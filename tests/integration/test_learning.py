@@ -96,6 +96,29 @@ def test_a_trap_teaches_the_site_but_not_by_a_bounce(daemon):
     wait_for(lambda: fates(daemon, mail(VARIANT), SAM) == {"accept"}, "the lesson to go")
 
 
+@pytest.mark.parametrize("link", ["sender.test", "evil.test"])
+def test_a_copy_sent_to_a_trap_does_not_tag_the_real_sender(folder, link):
+    with Daemon(folder, f'site.traps = ["{TRAP_ADDRESS}"]\n{VERIFIER}') as daemon:
+        real, copy = proven(PITCH + "https://sender.test/"), f"{PITCH}https://{link}/"
+        daemon.send(real)
+        for domain in ("one", "two", "three"):
+            daemon.send(mail(copy, author=f"a@{domain}.test"), to=("old+x@example.org",))
+        wait_for(lambda: fates(daemon, mail(copy, author="a@four.test"), SAM) == {"tag"})
+        assert fates(daemon, real, SAM) == {"accept"}
+
+
+def test_forgetting_follows_aliases(tmp_path):
+    (tmp_path / "virtual").write_text(f"sales@example.org {PAT}")
+    (tmp_path / "policy.toml").write_text('site.aliases = "virtual"')
+    site = [f"--state={tmp_path}", f"--policy={tmp_path}/policy.toml"]
+    for user in (PAT, SAM):
+        postsift("learn", "spam", f"--user={user}", *site, stdin=mail())
+    assert "Forgot 1" in postsift(
+        "learn", "forget", "--user=sales@example.org", *site, stdin=mail()
+    )
+    assert postsift("history", "--corrections", *site).split()[3] == SAM
+
+
 def test_traps_are_bounded(databases, stand_in, monkeypatch):
     def catch(authors):
         mails = (mail(f"{PITCH} {random.random()}", author=author) for author in authors)

@@ -23,7 +23,7 @@ from postsift.engine.mail.buffer import MessageBuffer
 from postsift.engine.mail.enclosed import is_mail, without_report
 from postsift.engine.mail.headers import FIELD_END, Raw, find_header_block
 from postsift.engine.settings.policy import Policy
-from postsift.engine.store.corrections import learn
+from postsift.engine.store.corrections import learn, names_used
 from postsift.engine.store.examining import as_delivered, examined
 from postsift.engine.verdict import Envelope, Verdict
 from postsift.milter import marks
@@ -80,7 +80,9 @@ def _tell(raw: Raw, fields: dict[str, str], voter: str | None, service: Service)
             user = canonical_address(fields.get("user", "")) or "nobody"
             is_spam = label == "spam" if is_set else None
             lessons = as_delivered(database, [found])
-            changed = learn(database, lessons, user, is_spam, service.reloader.model, voter)
+            owner, model = service.policy.aliases.owner, service.reloader.model
+            names = [user] if is_set else names_used(database, lessons, user, owner)
+            changed = sum(learn(database, lessons, name, is_spam, model, voter) for name in names)
     except PostsiftError as error:
         log.warning("a correction was not stored: %s", error)
         raise BadRequest(TEMPFAIL, "EX_TEMPFAIL") from error

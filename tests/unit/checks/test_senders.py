@@ -119,6 +119,45 @@ def test_a_well_known_senders_mail_is_not_taken_for_its_phishing_copy(site):
     assert site.gets(real).score == before
 
 
+def test_a_small_shops_receipt_is_not_taken_for_its_copy_but_a_campaigns_next_domain_is(site):
+    def signed(domain):
+        return proven(f"{PITCH}Garden Benches https://{domain}/", author=f"a@{domain}")
+
+    before = site.gets(signed("gardenbenches.test")).score
+    site.learns(signed("billing-desk.test"), True)
+    assert site.gets(signed("gardenbenches.test")).score == pytest.approx(before, abs=0.01)
+    assert site.gets(signed("payment-desk.test")).action == "tag"
+
+
+def test_with_no_network_known_links_tell_a_sender_from_his_forger(site):
+    colleague = {"author": "sam@example.org"}
+    for raw in (mail(PITCH + "https://evil.test/"), mail(PITCH, **colleague)):
+        site.learns(raw, True, PAT, ip="")
+    for raw, action in (
+        (mail(OFFER + "https://sender.test/"), "accept"),
+        (mail(OFFER + "https://worse.test/"), "tag"),
+        (mail(OFFER, **colleague), "accept"),
+    ):
+        assert site.gets(raw).action == action
+
+
+def test_one_junked_pitch_does_not_tag_a_stranger_who_shares_a_sentence_and_a_network(site):
+    site.learns(proven(PITCH), True, PAT)
+    verdict = site.gets(proven(PITCH[-130:] + " The quote is enclosed.", author="b@other.test"))
+    assert verdict.action == "accept" and verdict.reasons[-1].code == "LIKE_SPAM"
+
+
+def test_phishing_cannot_spoil_the_sites_own_links(site):
+    site.learns(mail(PITCH + "https://www.example.org/"), True)
+    assert "LINK_REPUTE" not in site.codes(mail(OFFER + "https://example.org/", author="b@b.test"))
+
+
+def test_the_latest_word_on_a_newsletter_holds(site):
+    for number, is_spam in enumerate((False, True, False)):
+        site.learns(mail(f"{PITCH} Issue {number}"), is_spam, PAT)
+        assert site.gets(mail(f"{PITCH} Issue 9")).is_spam == is_spam
+
+
 @pytest.mark.parametrize(
     ("code", "spam", "later", "ip"),
     [

@@ -46,6 +46,21 @@ def test_a_correction_under_an_alias_is_its_owners(judge, taught, aliases, name)
         assert verdict.action == action
 
 
+@pytest.mark.parametrize(
+    "entries", ["info@shop.test sam\n@shop.test pat", "info@shop.test pat@elsewhere.test"]
+)
+def test_a_namesake_or_a_catch_all_has_no_say(judge, taught, aliases, tmp_path, entries):
+    (tmp_path / "virtual").write_text(entries)
+    feedback = taught((mail(PITCH), True, "pat"))
+    verdict = judge(mail(PITCH), aliases, feedback, recipients=("info@shop.test",))
+    assert verdict.action == "accept"
+
+
+def test_a_quoted_name_is_read_whole(tmp_path, aliases):
+    (tmp_path / "virtual").write_text('"john smith": john')
+    assert parse_policy(aliases, tmp_path / "policy.toml").aliases.targets == {"john smith": "john"}
+
+
 def test_aliases_are_no_quorum(judge, taught, aliases):
     names = ("pat@example.org", "sales@example.org", "p.smith@example.org")
     feedback = taught(*((mail(PITCH), True, name) for name in names), policy=aliases)
