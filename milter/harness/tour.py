@@ -13,6 +13,7 @@ from postsift.engine.content.extract import extract
 from postsift.engine.content.model import Model
 from postsift.engine.content.model_files import STARTER, load_model
 from postsift.engine.errors import PostsiftError
+from postsift.engine.mail.mailboxes import read_paths
 from postsift.engine.mail.message import Message, read_message
 from postsift.milter.harness.server import Harness
 from postsift.milter.harness.trial import trial_daemon
@@ -42,22 +43,28 @@ async def _send_all(milter: Address, folder: Path, log: IO[str]) -> list[SampleR
     listener = Address(None, "127.0.0.1", 0).listen()
     harness = Harness(milter, folder / "Maildir", None, lambda queue_id, outcome: None)
     model = load_model(STARTER)
+
+    async def send(raw: bytes) -> SampleResult:
+        message, port = read_message(raw), listener.getsockname()[1]
+        reply = await asyncio.to_thread(_send, port, message.head.author, raw)
+        if reply.startswith("4"):
+            raise PostsiftError(f"the daemon failed: {reply}")
+        logged = json.loads(log.readline())
+        why = logged.get("detail", "").replace(f"{folder}/", "") or _why(model, message, logged)
+        return SampleResult(
+            message.subject, reply, logged["action"], logged["score"], logged["stage"], why
+        )
+
     results = []
     async with await harness.start(listener):
-        for sample in sorted(SAMPLES.glob("*.eml")):
-            raw = sample.read_bytes().replace(b"\n", b"\r\n")
-            message = read_message(raw)
-            port = listener.getsockname()[1]
-            reply = await asyncio.to_thread(_send, port, message.head.author, raw)
-            if reply.startswith("4"):
-                raise PostsiftError(f"the daemon failed: {reply}")
-            logged = json.loads(log.readline())
-            why = logged.get("detail", "").replace(f"{folder}/", "") or _why(model, message, logged)
-            results.append(
-                SampleResult(
-                    message.subject, reply, logged["action"], logged["score"], logged["stage"], why
-                )
-            )
+        for sample in sorted(SAMPLES.glob("[0-9]*")):
+            # Which mail is doubtful differs from one starter to the next. So one sample is a
+            # mailbox of borderline letters, and the first that is escalated is shown.
+            for stored in read_paths([sample]):
+                result = await send(stored.raw.replace(b"\n", b"\r\n"))
+                if result.stage == "lstm":
+                    break
+            results.append(result)
     return results
 
 

@@ -32,6 +32,7 @@ def demo() -> None:
     console = Console()
     console.print(table, width=max(console.width, 100), crop=False)
     click.echo("The sample mail is model-written. DNS was off, and nothing left this machine.")
+    click.echo("Of its borderline letters, only the first that needs the LSTM is shown.")
 
 
 def _cells(result: "SampleResult") -> tuple[str, ...]:

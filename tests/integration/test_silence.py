@@ -10,6 +10,7 @@ import pytest
 from postsift.milter.harness.tour import SAMPLES
 from tests.rigs.common import POSTSIFT, process_tree, require
 from tests.rigs.daemon import Daemon
+from tests.rigs.stand_in import install_stand_in
 
 
 @pytest.fixture
@@ -36,6 +37,7 @@ def watched(folder, monkeypatch):
 
 def test_serve(folder, watched):
     (folder / "state").mkdir()
+    install_stand_in(folder / "state", escalates=True)
     with Daemon(folder, wrapper=watched) as daemon:
         stages = {
             daemon.logged(daemon.send(s.read_bytes()))["stage"] for s in SAMPLES.glob("*.eml")
@@ -46,6 +48,7 @@ def test_serve(folder, watched):
 
 
 def test_check(folder, watched):
+    install_stand_in(folder, escalates=True)
     checked = subprocess.run(
         [*watched, *POSTSIFT, "check", f"--state={folder}", SAMPLES], stdout=subprocess.PIPE
     )
