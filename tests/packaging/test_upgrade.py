@@ -1,5 +1,6 @@
 """A site that release 0.1.0 made opens whole, and all that its manual names is still there."""
 
+import compileall
 import json
 import os
 import re
@@ -36,6 +37,7 @@ def release():
     require(archive.returncode == 0, f"the commit {RELEASE}")
     with open_folder() as folder:
         subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+        compileall.compile_dir(folder, quiet=2)  # once, and not for each command
         # That release left onnxruntime's telemetry on.
         quiet = ["env", "ORT_DISABLE_TELEMETRY=1", f"PYTHONPATH={folder}"]
         command = [*quiet, sys.executable, "-P", "-m", "postsift"]
