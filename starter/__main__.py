@@ -25,7 +25,7 @@ _FOLDER = click.Path(path_type=Path, file_okay=False)
 @click.argument("corpora", type=click.Path(exists=True, path_type=Path, file_okay=False))
 @click.option("--out", type=_FOLDER, default=STARTER, help="Default: into the package.")
 @click.option("--cache", type=_FOLDER, default=".cache/starter", show_default=True)
-@click.option("--with-test", is_flag=True, help="Learn from the test/ folders too.")
+@click.option("--with-test", is_flag=True, help="Learn from CORPORA's test/ folders too.")
 @click.option("--without", metavar="PATTERN", help="Leave out the files whose path matches.")
 def main(corpora: Path, out: Path, cache: Path, with_test: bool, without: str | None) -> None:
     """Build the starter model from the public CORPORA and from made-up mail."""
@@ -34,12 +34,10 @@ def main(corpora: Path, out: Path, cache: Path, with_test: bool, without: str | 
         templates.main([str(extra)], standalone_mode=False)
     written.main([str(extra)], standalone_mode=False)
     # The honeypot's licence forbids learning from it. It has neither folder.
-    files = [
-        file
-        for part in (("train", "test") if with_test else ("train",))
-        for file in (*sorted(corpora.glob(f"*/{part}/*.xz")), *sorted(extra.glob(f"{part}/*")))
-        if not (without and re.search(without, str(file)))
-    ]
+    files = [*sorted(corpora.glob("*/train/*.xz")), *sorted(extra.glob("train/*"))]
+    # The made-up test mail stays out: it would teach that senders under .test are good.
+    files += sorted(corpora.glob("*/test/*.xz")) if with_test else []
+    files = [file for file in files if not (without and re.search(without, str(file)))]
     with progress_bars() as track:
         samples = list(track(distinct_samples(files), "reading"))
         data = passages(samples, dictionaries(cache, track))
