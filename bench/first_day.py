@@ -17,7 +17,7 @@ from bench.common import CORPORA, files, messages, print_table
 from bench.halves import is_reported
 from bench.peers import Bogofilter
 from postsift.engine.content.extract import extract
-from postsift.engine.content.model_files import load_model
+from postsift.engine.content.model_files import STARTER, load_model
 from postsift.engine.content.reference import anchors
 from postsift.engine.evaluation.metrics import roc_error
 from postsift.engine.mail.message import read_message
@@ -80,13 +80,16 @@ def language(raw):
     return py3langid.classify(f"{read.subject} {read.text[:300]}")[0]
 
 
-def real_inboxes(corpora):
+def honeypot_mail(corpora):
     honeypot = reported_half(messages(corpora / "honeypot"))
     yield "honeypot, reported half", honeypot
     codes = list(map(language, honeypot))
     # zxx stands for no language at all.
     for code, _ in Counter(code for code in codes if code != "zxx").most_common(LANGUAGES):
         yield f"of that, in {code}", [r for r, c in zip(honeypot, codes, strict=True) if c == code]
+
+
+def household_mail(corpora):
     for label in LABELS:
         mail = messages(corpora / "household/test", label)
         yield f"household {label}", mail
@@ -128,8 +131,15 @@ def with_and_without_lstm(model, name, ham, spam):
 def on_the_first_day(model, corpora, languages):
     header = ["Messages", "Flagged", "Without authentication", "Highest score", "Escalated"]
     codes = [path.name.split("-")[-2] for path in files(languages, "ham")]
+    honeypot = list(honeypot_mail(corpora))
+    # The shipped weights have learnt all other public mail.
+    unseen, shipped = (
+        [*honeypot, ("all languages", messages(languages, "ham"))],
+        load_model(STARTER),
+    )
+    print_table(["Shipped weights", *header], (flagged(shipped, *each) for each in unseen))
     for title, sets in (
-        ("Real inboxes", real_inboxes(corpora)),
+        ("Real inboxes", [*honeypot, *household_mail(corpora)]),
         ("modern/test", modern_mail(corpora / "modern/test")),
         ("Language", ((code, messages(languages, f"-{code}-ham")) for code in codes)),
     ):
