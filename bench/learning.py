@@ -26,7 +26,7 @@ USER, HOSTILE = "inbox@example.org", "mallory@example.org"
 AT_ONCE = 5
 # Long enough for the history to be written, and for a worker to load a layer.
 PAUSE = 0.6
-CURVE = (10, 25, 50, 100)
+CURVE = (10, 25, 100)
 BOGOFILTER_SPAM, RSPAMD_SPAM = 0.99, 6.0
 
 
@@ -128,7 +128,9 @@ def cells(runs):
 
 def targets(starter, corpora):
     for name, most, mail in streams(corpora):
-        for habit, limit in ((Habit("the starter alone"), 0), *((each, most) for each in HABITS)):
+        # The household needs too few corrections for one in twenty to be wrong.
+        habits = HABITS[:2] if name == "household" else HABITS
+        for habit, limit in ((Habit("the starter alone"), 0), *((each, most) for each in habits)):
             runs = [replay(starter, mail, seed, limit, habit) for seed in range(SEEDS)]
             count = np.mean([len(made) for _, made, _ in runs])
             yield name, habit.name, f"{count:.0f}", *cells([run[0] for run in runs])

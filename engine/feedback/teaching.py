@@ -25,13 +25,13 @@ from postsift.engine.feedback.traits import Traits, traits_of
 from postsift.engine.feedback.weights import Demand, fit_weights
 
 # Accepted mail below this score, that nobody corrected, is taken for good.
-ORDINARY_POINTS = 1.0
+ORDINARY_POINTS = 3.0
 # Where corrected spam is pushed to, and the least and the most by which it is pushed.
-_GOAL, _PUSH = 13.0, (6.0, 20.0)
+_GOAL, _PUSH = 10.0, (5.0, 16.0)
 _SPAM_CAP, _TRAP_CAP = 12.0, 6.0
 # What each kind of good mail may gain, and how hard one such message holds against the spam.
 # Ordinary mail holds least, since some of it is spam that nobody has corrected.
-_PUBLIC, _ORDINARY, _RESCUED = (1.5, 30.0), (1.5, 3.0), (0.0, 100.0)
+_PUBLIC, _ORDINARY, _RESCUED = (0.0, 30.0), (0.5, 6.0), (0.0, 100.0)
 # The same for a spam without its words, as good mail may be built just like it.
 _BUILD_ALONE = 3.0, 100.0
 # Accepted mail that shares this much with corrected spam is more of it, not yet corrected.
