@@ -1,5 +1,7 @@
 """Turns held-out margins into thresholds, the unsure band and the LSTM's say."""
 
+import math
+
 import numpy as np
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
@@ -38,6 +40,11 @@ def tag_margin(margins: Margins, is_spam: Labels) -> float:
 def even_and_tag(margins: Margins, is_spam: Labels) -> tuple[float, float]:
     even = even_margin(margins, is_spam)
     return even, max(tag_margin(margins, is_spam), even + 0.05)
+
+
+def room_for_the_starter(is_spam: Labels) -> float:
+    """The starter's mistakes come on top of a site's own, and its spam is caught in any case."""
+    return min(2 / math.sqrt((~is_spam).sum()), 0.1)
 
 
 def certain_margin(tag: float, lstm_weight: float) -> float:

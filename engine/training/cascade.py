@@ -66,6 +66,8 @@ def train_cascade(
 
     def calibrated(rows: Labels) -> Calibration:
         even, tag = calibrate.even_and_tag(margins[rows], data.is_spam[rows])
+        if starter_margins is not None:
+            tag += calibrate.room_for_the_starter(data.is_spam[rows])
         return Calibration(even, tag, calibrate.certain_margin(tag, weight), *band, weight)
 
     without = {fold: calibrated(data.folds != fold) for fold in np.unique(data.folds)}
