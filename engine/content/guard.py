@@ -17,6 +17,9 @@ from postsift.engine.content.model import TAG_POINTS, Calibration, ContentScore,
 # The site's own threshold is set without the signs, and this many points of them are passed over.
 _USUAL_SIGNS = 3.0
 _DOUBT = 3.0
+# With no ham to show otherwise, what marks all of a site's mail, such as its name, passes for a
+# sign of spam. So only mail that is much like the junk gains, and too little to be tagged by that.
+_LIKE_JUNK, _LIFT_PER_MARGIN, _MOST_LIFT = 0.3, 7.0, 4.5
 # Whatever the cap, a message keeps a little of its points, and so its place in the ranking.
 _SHARE_KEPT, _MOST_KEPT = 0.2, 2.5
 
@@ -33,23 +36,24 @@ class TierMargins(NamedTuple):
         *own, anchored, starter = margins
         return cls(own[0] if own else None, anchored, starter)
 
-    def cautious(self, starter_share: float) -> float:
-        return (1 - starter_share) * self.anchored + starter_share * self.starter
+    @property
+    def cautious(self) -> float:
+        return (self.anchored + self.starter) / 2
 
 
 class Guard(msgspec.Struct, frozen=True):
     starter: Calibration
-    # For the cautious margin, in which the starter has this share.
+    # For the cautious margin.
     cap: Calibration
-    starter_share: float
     # Below this own margin, a message is like the site's good mail.
     vouched: float
 
     def total(self, margins: TierMargins, site: float, starter: float, signs: float) -> float:
         """The points of content and signs together. `site` and `starter` are for content."""
-        cap = _doubted(self.cap.points(margins.cautious(self.starter_share)) + signs)
         if margins.own is None:
-            return max(cap, starter + signs)
+            lift = _LIFT_PER_MARGIN * (margins.anchored - _LIKE_JUNK)
+            return starter + signs + min(max(lift, 0.0), _MOST_LIFT)
+        cap = _doubted(self.cap.points(margins.cautious) + signs)
         site += beyond_usual(signs)
         site = min(site, max(cap, min(_SHARE_KEPT * site, _MOST_KEPT)))
         return site if margins.own < self.vouched else max(site, _doubted(starter + signs))
@@ -74,12 +78,13 @@ class GuardedModel(Model):
     def score(self, features: Features, signs: float = 0.0) -> ContentScore:
         found = [tier.margin(features) for tier in self.fast]
         margins = TierMargins.of(found)
-        mixed = sum(weight * each for weight, each in zip(self.fast_weights, found, strict=True))
-        site = self.calibration.score(
-            mixed, beyond_usual(signs), lambda: self.second.log_odds(features)
-        )
-        prior = self.guard.starter.score(
+        site = prior = self.guard.starter.score(
             margins.starter, signs, lambda: self.starter_second.log_odds(features)
         )
+        if margins.own is not None:
+            mixed = sum(w * each for w, each in zip(self.fast_weights, found, strict=True))
+            site = self.calibration.score(
+                mixed, beyond_usual(signs), lambda: self.second.log_odds(features)
+            )
         total = self.guard.total(margins, site.points, prior.points, signs)
         return ContentScore(total - signs, site.escalated or prior.escalated, site.margin)

@@ -23,10 +23,6 @@ _POINTS_PER_MARGIN = 8.0
 _ANCHORS_REACHING = 0.01
 # By the number of ham, the points between what those anchors reach and the threshold.
 _SAFETY = {10: 3.5, 20: 3.0, 300: 2.75, 3000: 1.75}
-_STARTER_SHARE = 0.5
-# What marks all of a site's mail, such as its name, passes for a sign of spam until its ham shows
-# otherwise.
-_SAFETY_WITHOUT_HAM, _STARTER_SHARE_WITHOUT_HAM = 6.0, 0.65
 # How far along the way from its usual ham to its usual spam the site's tier vouches for mail.
 _VOUCHED = 0.25
 
@@ -44,22 +40,18 @@ def train_on_starter(
     tier, anchored, of_anchors = _train_anchored(data, anchors, track)
     own: list[float | None] = [None] * len(prior)
     if ham < _LEAST_HAM:
-        share = _STARTER_SHARE_WITHOUT_HAM
-        cap = _cap(anchors, of_anchors, share, _SAFETY_WITHOUT_HAM)
-        site = Model((tier,), (1 - share,), starter.second, cap)
-        fast, weights, points, vouched = site.fast, site.fast_weights, np.zeros(len(prior)), 0.0
+        site, points, vouched = starter, np.zeros(len(prior)), 0.0
+        fast, weights = [tier], [1.0, 1.0]
     else:
-        share = _STARTER_SHARE
-        safety = np.interp(math.log(ham), np.log(list(_SAFETY)), list(_SAFETY.values()))
-        cap = _cap(anchors, of_anchors, share, float(safety))
         site, margins, points = train_cascade(data, prior, track)
-        fast, weights, own = (*site.fast, tier), (*site.fast_weights, 0.0), margins.tolist()
+        (weight,), own = site.fast_weights, margins.tolist()
+        fast, weights = [*site.fast, tier], [weight, 0.0, 1 - weight]
         usual_ham, usual_spam = np.median(margins[~data.is_spam]), np.median(margins[data.is_spam])
         vouched = float(usual_ham + _VOUCHED * (usual_spam - usual_ham))
-    guard = Guard(starter.calibration, cap, share, vouched)
+    guard = Guard(starter.calibration, _cap(anchors, of_anchors, ham), vouched)
     model = GuardedModel(
         (*fast, *starter.fast),
-        (*weights, 1 - sum(weights)),
+        tuple(weights),
         site.second,
         structs.replace(site.calibration, usual_signs=0.0),
         guard=guard,
@@ -104,12 +96,12 @@ def _train_anchored(
     return tier, margins[: len(data.mail)], margins[len(data.mail) :]
 
 
-def _cap(anchors: list[GoodMail], of_anchors: Margins, share: float, safety: float) -> Calibration:
+def _cap(anchors: list[GoodMail], of_anchors: Margins, ham: int) -> Calibration:
     points = [
-        TierMargins(None, margin, each.starter_margin).cautious(share) * _POINTS_PER_MARGIN
-        + each.signs
+        TierMargins(None, margin, each.starter_margin).cautious * _POINTS_PER_MARGIN + each.signs
         for margin, each in zip(of_anchors, anchors, strict=True)
     ]
+    safety = np.interp(math.log(ham or 1), np.log(list(_SAFETY)), list(_SAFETY.values()))
     tag = float(np.quantile(points, 1 - _ANCHORS_REACHING) + safety) / _POINTS_PER_MARGIN
     certain = tag + (CERTAIN_POINTS - TAG_POINTS) / _POINTS_PER_MARGIN
     even = tag - TAG_POINTS / _POINTS_PER_MARGIN
