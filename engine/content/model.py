@@ -27,9 +27,9 @@ class Calibration(msgspec.Struct, frozen=True):
     lstm_weight: float
     # How much of the points below zero counts. A model that knows the site can be believed whole.
     credit_share: float = 1.0
-    # The points of sender and link signs that good mail gathers by chance. They are passed over,
-    # unless the thresholds were set with them counted.
-    usual_signs: float = 3.0
+    # The points of sender and link signs that one good message in 1,000 gathers. They are passed
+    # over, unless the thresholds were set with them counted.
+    usual_signs: float = 5.0
 
     def points(self, margin: float) -> float:
         points = TAG_POINTS + (margin - self.tag) * self.points_per_margin
@@ -38,7 +38,8 @@ class Calibration(msgspec.Struct, frozen=True):
     def score(self, margin: float, signs: float, log_odds: Callable[[], float]) -> "ContentScore":
         """Asks for the LSTM's `log_odds` only where the margin and the signs leave it unsure."""
         low, high = self.points(self.unsure_low), self.points(self.unsure_high)
-        so_far = self.points(margin) + signs
+        # A band that was measured without the signs is entered without them.
+        so_far = self.points(margin) + (0.0 if self.usual_signs else signs)
         if escalated := low <= so_far <= high:
             vote = lstm_vote(log_odds())
         else:

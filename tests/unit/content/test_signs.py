@@ -11,7 +11,7 @@ from msgspec import structs
 from postsift.engine.checks.content import SIGNS
 from postsift.engine.checks.links import link_signs
 from postsift.engine.checks.sender import sender_signs
-from postsift.engine.content.model import ContentScore, Model, bounded
+from postsift.engine.content.model import Calibration, ContentScore, Model, bounded
 from postsift.engine.content.model_files import STARTER, load_model
 from postsift.engine.mail.message import read_message
 from postsift.engine.scan import scan
@@ -230,3 +230,9 @@ def test_the_bound_keeps_the_order_and_the_scale(points, more):
 def test_any_sender_and_link_gives_printable_sentences(author, host):
     message = read_message(page(f"http://{host}/", author=author))
     assert all(text.isprintable() for _, text in (*sender_signs(message), *link_signs(message)))
+
+
+@pytest.mark.parametrize(("usual", "is_asked"), [(0.0, False), (5.0, True)])
+def test_signs_keep_the_lstm_out_only_where_its_band_was_measured_with_them(usual, is_asked):
+    calibration = Calibration(0.0, 5.0, 15.0, 4.0, 6.0, 1.0, usual_signs=usual)
+    assert calibration.score(5.0, 3.0, lambda: -9.0).escalated == is_asked
