@@ -196,8 +196,10 @@ class _Case:
         is_own = party_of(self.lesson.author) in self.own_domains
         word = word_on_sender(self.context.feedback, self.lesson, user_names, is_own)
         if word and word.is_spam:
-            # Whoever writes to a sender again wants the answer.
-            return None if any(r.code == REPLY.name for r in self.context.reasons) else word
+            # Whoever writes to a sender again wants the answer, and a list's threads are no pitch.
+            is_answer = any(reason.code == REPLY.name for reason in self.context.reasons)
+            is_thread = {b"list-post", b"in-reply-to"} <= self.context.head.by_name.keys()
+            return None if is_answer or is_thread else word
         return word if word and self._may_have_credit(user_names) else None
 
     def _may_have_credit(self, user_names: frozenset[str]) -> bool:

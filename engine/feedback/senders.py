@@ -21,9 +21,12 @@ def word_on_sender(
     if not lesson.author:
         return None
     words = feedback.of_sender({"", *user_names}, lesson.author)
-    about = (each for each in words if _is_about_sender_of(lesson, each, is_own_domain))
+    about = (w for w in words if not w.is_spam or _is_by_junked_sender(lesson, w, is_own_domain))
     word = max(about, key=lambda each: (bool(each.user), each.time), default=None)
-    return word if word and (word.user or not word.is_spam) else None
+    if word and word.is_spam:
+        return word if word.user else None
+    # Without proof a rescue clears nothing, but it still ends an earlier Junk move.
+    return word if lesson.provenance.proof == "proven" else None
 
 
 def altered_copies(overlaps: Iterable[Overlap], lesson: Lesson) -> list[Resemblance]:
@@ -57,10 +60,8 @@ def _goes_by_own_name(lesson: Lesson, copy: Sketch) -> bool:
     return len(label) >= _SHORTEST_NAME and label != other and label.replace("-", "") in letters
 
 
-def _is_about_sender_of(lesson: Lesson, correction: Correction, is_own_domain: bool) -> bool:
+def _is_by_junked_sender(lesson: Lesson, correction: Correction, is_own_domain: bool) -> bool:
     sketch, found = sketch_in(correction), lesson.provenance
-    if not correction.is_spam:
-        return found.proof == "proven"
     if sketch.provenance.proof == "proven":
         return True
     if found.proof == "proven":

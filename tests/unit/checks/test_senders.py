@@ -152,6 +152,14 @@ def test_phishing_cannot_spoil_the_sites_own_links(site):
     assert "LINK_REPUTE" not in site.codes(mail(OFFER + "https://example.org/", author="b@b.test"))
 
 
+def test_a_junk_move_by_mistake_spares_list_threads_and_ends_with_any_rescue(site):
+    site.learns(mail(PITCH), True, PAT)
+    thread = "List-Post: <mailto:list@lists.test>\nIn-Reply-To: <0@lists.test>\n"
+    assert [site.gets(mail(OFFER, headers=h)).action for h in ("", thread)] == ["tag", "accept"]
+    site.learns(mail(HAM_TEXT), False, PAT)
+    assert [site.gets(mail(text)).action for text in (OFFER, SPAM_TEXT)] == ["accept", "tag"]
+
+
 def test_the_latest_word_on_a_newsletter_holds(site):
     for number, is_spam in enumerate((False, True, False)):
         site.learns(mail(f"{PITCH} Issue {number}"), is_spam, PAT)
