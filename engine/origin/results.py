@@ -43,10 +43,6 @@ class Authentication:
         return max(failures, key=lambda result: _STRICTNESS.index(result.policy), default=None)
 
     @property
-    def dmarc_policy(self) -> DmarcPolicy:
-        return failure.policy if (failure := self.dmarc_failure) else ""
-
-    @property
     def vouchers(self) -> set[str]:
         """The registered domains for which SPF or DKIM passes."""
         passed = (r for r in self.results if r.outcome == "pass" and r.method in ("spf", "dkim"))

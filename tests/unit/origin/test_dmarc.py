@@ -13,7 +13,8 @@ def publish(zone, records):
 
 
 def verdict(found):
-    return "/".join(filter(None, [*(r.outcome for r in found.of("dmarc")), found.dmarc_policy]))
+    policy = found.dmarc_failure and found.dmarc_failure.policy
+    return "/".join(filter(None, [*(r.outcome for r in found.of("dmarc")), policy]))
 
 
 @pytest.mark.parametrize(

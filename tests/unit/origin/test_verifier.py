@@ -39,12 +39,15 @@ def read(statements, author="shop.test", sender=None):
 def test_the_policy_is_read_from_each_dialect(details, policy):
     for form in ("dmarc=fail {} header.from=shop.test", "dmarc=fail header.from=shop.test\n\t{}"):
         found = read(form.format(details))
-        assert found.dmarc_failure[1:3] == ("fail", "shop.test") and found.dmarc_policy == policy
+        assert (
+            found.dmarc_failure[1:3] == ("fail", "shop.test")
+            and found.dmarc_failure.policy == policy
+        )
 
 
 def test_a_subdomain_gets_sp():
     header = "dmarc=fail(p=REJECT sp=NONE dis=NONE) header.from=shop.test"
-    assert read(header, "news.shop.test").dmarc_policy == "none"
+    assert read(header, "news.shop.test").dmarc_failure.policy == "none"
 
 
 @pytest.mark.parametrize(
