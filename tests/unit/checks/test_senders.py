@@ -162,8 +162,8 @@ def test_a_junk_move_by_mistake_spares_list_threads_and_ends_with_any_rescue(sit
 
 def test_the_latest_word_on_a_newsletter_holds(site):
     for number, is_spam in enumerate((False, True, False)):
-        site.learns(mail(f"{PITCH} Issue {number}"), is_spam, PAT)
-        assert site.gets(mail(f"{PITCH} Issue 9")).is_spam == is_spam
+        site.learns(mail(f"{PITCH} Edition {number}"), is_spam, PAT)
+        assert site.gets(mail(f"{PITCH} Edition 9")).is_spam == is_spam
 
 
 @pytest.mark.parametrize(
