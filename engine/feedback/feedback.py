@@ -7,6 +7,7 @@ from postsift.engine.content.features import Buckets
 from postsift.engine.feedback.index import Index, Overlap, in_order_of_weight
 from postsift.engine.feedback.layer import Layer
 from postsift.engine.feedback.lesson import TRAP, Correction
+from postsift.engine.origin.listed import Listed
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Feedback:
     # By user; the site's has no name.
     layers: Mapping[str, Layer] = field(default_factory=dict)
     contacts: set[int] = field(default_factory=set)
+    # These count through `Policy.with_listed`.
+    listed: tuple[Listed, ...] = ()
     # The database that this was read from, and the last of its changes.
     cursor: tuple[str, int] = ("", 0)
 

@@ -17,13 +17,13 @@ _LABELS = 12
 
 class Match(NamedTuple):
     entry: str
-    file: str
-    line: int
+    # Where it is written, or who added it.
+    source: str
     # Higher for an entry that covers less.
     precision: int
 
     def __str__(self) -> str:
-        return f"{self.entry} ({self.file}, line {self.line})"
+        return f"{self.entry} ({self.source})"
 
 
 def parse_entry(text: str) -> Key:
@@ -84,12 +84,15 @@ class EntryList:
             for prefix in sorted(self._prefixes, reverse=True):
                 network = who.widened(prefix)
                 if network in self.lines and network.is_v4 == who.is_v4:
-                    return Match(str(network), self.file, self.lines[network], prefix)
+                    return Match(str(network), self.source_of(network), prefix)
             return None
         for rank, key in enumerate(keys_for(who)):
             if key in self.lines:
-                return Match(key, self.file, self.lines[key], -rank)
+                return Match(key, self.source_of(key), -rank)
         return None
+
+    def source_of(self, key: Key) -> str:
+        return f"{self.file}, line {self.lines[key]}"
 
 
 def best_match(lists: tuple[EntryList, ...], who: Key | None) -> Match | None:

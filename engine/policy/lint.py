@@ -42,7 +42,7 @@ def entry_warnings(policy: Policy, only: Key | None = None) -> Iterator[str]:
             for fault, (first, *more) in far.items()
         ]
         for key, text in dead[:_WARNINGS] + summed:
-            yield f"{entries.file}, line {entries.lines[key]}: {name} entry {key} {text}"
+            yield f"{entries.source_of(key)}: {name} entry {key} {text}"
 
 
 def _entry_lists(policy: Policy) -> Iterator[tuple[Lists | None, str, EntryList]]:

@@ -1,12 +1,15 @@
 """A policy that has been checked and is ready to use."""
 
 import socket
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from postsift.engine.mail.addresses import canonical_address, domain_of
+from postsift.engine.origin.listed import Listed, extended
 from postsift.engine.origin.lists import EntryList, keys_for, without_tag
 from postsift.engine.origin.standing import Lists
 from postsift.engine.reasons import Code
@@ -84,6 +87,19 @@ class Policy:
     @cached_property
     def blocks_anyone(self) -> bool:
         return bool(self.lists.block) or any(o.lists.block for o in self.overrides.values())
+
+    def with_listed(self, listed: Sequence[Listed]) -> "Policy":
+        """The policy in force: these entries count as if the file held them."""
+        if not listed:
+            return self
+        by_recipient = defaultdict(list)
+        for each in listed:
+            by_recipient[each.recipient].append(each)
+        lists, overrides = extended(self.lists, by_recipient.pop("", [])), dict(self.overrides)
+        for recipient, own in by_recipient.items():
+            override = overrides.get(recipient, Override({}, Lists()))
+            overrides[recipient] = override._replace(lists=extended(override.lists, own))
+        return replace(self, lists=lists, overrides=overrides)
 
     def for_recipient(self, recipient: str) -> RecipientPolicy:
         address = canonical_address(recipient)

@@ -44,6 +44,11 @@ class Site:
     def policy(self) -> Policy:
         return load_policy(self.policy_file)
 
+    @property
+    def policy_in_force(self) -> Policy:
+        """With the list entries that are kept in the database."""
+        return self.policy.with_listed(self.feedback.listed)
+
     @cached_property
     def model(self) -> Model:
         return self.state.load_model()
@@ -80,7 +85,7 @@ class Site:
     def lists(self) -> "SiteLists":
         from postsift.engine.site.lists import SiteLists
 
-        return SiteLists(self.policy_file)
+        return SiteLists(self)
 
     @property
     def models(self) -> "SiteModels":

@@ -86,7 +86,8 @@ class SiteHistory:
 
     def preview(self, policy: Policy) -> Iterator[Previewed]:
         """What the current policy and another make of each entry."""
-        current, model, feedback = self.site.policy, self.site.model, self.site.feedback
+        current, model, feedback = self.site.policy_in_force, self.site.model, self.site.feedback
+        policy = policy.with_listed(feedback.listed)
         for entry in self.entries(Search()):
             now, then = (
                 action_under(p, entry, current, model, feedback) for p in (current, policy)

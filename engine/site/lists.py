@@ -1,16 +1,20 @@
-"""Edits to the allow and block lists."""
+"""The allow and block lists: those of the policy file, and the entries kept in the database."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from postsift.engine.errors import PostsiftError
+from postsift.engine.origin.listed import LIST_NAMES, Listed, ListName
 from postsift.engine.origin.lists import parse_entry
 from postsift.engine.policy.edit import edit_list
 from postsift.engine.policy.lint import entry_warnings
 from postsift.engine.policy.load import load_policy
+from postsift.engine.site import Site
 
-ListName = Literal["allow", "allow_unverified", "block"]
+_ENTRY_CHARS = 320
 
 
 class Edited(NamedTuple):
@@ -19,15 +23,71 @@ class Edited(NamedTuple):
     warnings: list[str]
 
 
+class Written(NamedTuple):
+    """An entry of the policy file, or of one of its list files."""
+
+    recipient: str
+    entry: str
+    list: ListName
+    source: str
+
+
 @dataclass(frozen=True)
 class SiteLists:
-    policy_file: Path | None
+    site: Site
 
     def edit(self, name: ListName, entry: str, recipient: str | None, remove: bool) -> Edited:
-        if not self.policy_file:
+        """Changes the policy file."""
+        if not (policy_file := self.site.policy_file):
             raise PostsiftError("there is no policy file to edit; name one with --policy")
-        changed = edit_list(self.policy_file, name, entry, recipient, remove)
+        changed = edit_list(policy_file, name, entry, recipient, remove)
         if remove and not changed:
             raise PostsiftError(f"{entry} is not in {name}")
-        warnings = entry_warnings(load_policy(self.policy_file), parse_entry(entry))
+        warnings = entry_warnings(load_policy(policy_file), parse_entry(entry))
         return Edited(changed, list(warnings))
+
+    def written(self) -> Iterator[Written]:
+        policy = self.site.policy
+        scopes = {"": policy.lists} | {to: own.lists for to, own in policy.overrides.items()}
+        for recipient, lists in scopes.items():
+            for name in LIST_NAMES:
+                for entries in getattr(lists, name):
+                    for key in entries.lines:
+                        yield Written(recipient, str(key), name, entries.source_of(key))
+
+    def kept(self) -> tuple[Listed, ...]:
+        """The database's entries, the newest first."""
+        from postsift.engine.store import list_entries  # late: `policy allow` needs no database
+
+        with self.site.databases.site_if_any() or nullcontext() as database:
+            return list_entries.in_force(database) if database else ()
+
+    def keep(self, entries: Sequence[Listed]) -> list[Listed]:
+        """Returns what stood in the place of each one that made a difference."""
+        from postsift.engine.store import list_entries
+
+        with self.site.databases.site() as database:
+            return list_entries.put(database, entries)
+
+    def warnings(self, entries: Sequence[Listed]) -> list[str]:
+        """About entries that can never match, or that reach too far."""
+        policy = self.site.policy.with_listed(entries)
+        keys = (parse_entry(each.entry) for each in entries if each.list)
+        return [text for key in keys for text in entry_warnings(policy, key)]
+
+
+def listed(name: ListName | None, entry: str, recipient: str, who: str) -> Listed:
+    """From what a person typed, or a message held."""
+    recipient = recipient.strip() and _canonical(recipient)
+    if recipient and not isinstance(parse_entry(recipient), str):
+        raise PostsiftError(f"{recipient} is no recipient; give an address, a domain or *.domain")
+    return Listed(recipient, _canonical(entry), name, who)
+
+
+def _canonical(entry: str) -> str:
+    try:
+        if len(entry) > _ENTRY_CHARS or not entry.strip().isprintable():
+            raise ValueError(f"an entry has up to {_ENTRY_CHARS} printable characters")
+        return str(parse_entry(entry))
+    except ValueError as error:
+        raise PostsiftError(f"{entry[:80]!r} cannot be listed: {error}") from None

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from postsift.engine.feedback.feedback import Feedback
 from postsift.engine.feedback.index import Index
 from postsift.engine.feedback.layer import decoded_layer
-from postsift.engine.store import corrections
+from postsift.engine.store import corrections, list_entries
 from postsift.engine.store.database import Database
 from postsift.engine.store.schema import changes_since
 from postsift.engine.store.tables import layers
@@ -34,5 +34,7 @@ def caught_up(feedback: Feedback, database: Database) -> Feedback:
             **{row.person: row.data and decoded_layer(row.data) for row in rows},
         }
         feedback = replace(feedback, layers={user: each for user, each in known.items() if each})
+    if list_entries.have_changed(database, since):
+        feedback = replace(feedback, listed=list_entries.in_force(database))
     feedback.contacts.update(corrections.current_contacts(database, since))
     return replace(feedback, cursor=cursor)

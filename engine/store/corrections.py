@@ -66,15 +66,15 @@ def learn(
 
 def put_corrections(database: Database, rows: Sequence[Values], change: int) -> None:
     """The later version of each stays, so putting one twice is harmless."""
-    _put_if_later(database, corrections, rows, change)
+    put_if_later(database, corrections, rows, change)
 
 
 def put_layers(database: Database, rows: Sequence[Values], change: int) -> None:
-    _put_if_later(database, layers, rows, change)
+    put_if_later(database, layers, rows, change)
 
 
 def put_contacts(database: Database, rows: Sequence[Values], change: int) -> None:
-    _put_if_later(database, contacts, rows, change)
+    put_if_later(database, contacts, rows, change)
 
 
 def prune_contacts(database: Database, now: float) -> None:
@@ -181,7 +181,7 @@ def _renewed(correction: Correction, lesson: Lesson) -> Correction:
     return msgspec.structs.replace(correction, sketch=sketch_of(lesson, correction.sketch.points))
 
 
-def _put_if_later(database: Database, table: Any, rows: Sequence[Values], change: int) -> None:
+def put_if_later(database: Database, table: Any, rows: Sequence[Values], change: int) -> None:
     insert = database.insert(table)
     later = {c.name: insert.excluded[c.name] for c in table.c if not c.primary_key}
     database.for_each(

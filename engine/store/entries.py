@@ -109,6 +109,8 @@ class Search:
     sender: str = ""
     recipient: str = ""
     text: str = ""
+    # Any part of the subject alone.
+    subject: str = ""
     # Exactly this recipient, in canonical form.
     address: str = ""
     action: str = ""

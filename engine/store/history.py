@@ -118,6 +118,7 @@ def _conditions(database: Database, search: Search) -> Iterator[ColumnElement[bo
     parts: list[tuple[str, list[ColumnElement[Any]]]] = [
         (search.sender.lower(), [history.c.sender, history.c.author]),
         (search.recipient.lower(), [history.c.recipients]),
+        (search.subject, [history.c.subject]),
         (search.text, [history.c.subject, history.c.message_id, body]),
     ]
     for text, columns in parts:

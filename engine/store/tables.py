@@ -152,3 +152,52 @@ training_sets = Table(
     Column("status", Text),
     Column("data", LargeBinary),
 )
+# One that is removed stays, without a list, so that every host learns of it.
+list_entries = Table(
+    "list_entries",
+    metadata,
+    Column("recipient", Text, primary_key=True),
+    Column("entry", Text, primary_key=True),
+    Column("list", Text),
+    Column("who", Text),
+    Column("time", Double),
+    Column("change", BigInteger),
+    Index("list_entries_by_change", "change"),
+)
+admins = Table(
+    "admins",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("password", Text),
+)
+# The console's sessions and API tokens, by the hash of each one's secret.
+credentials = Table(
+    "credentials",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("kind", Text),
+    Column("name", Text),
+    Column("time", Double),
+    Column("until", Double),
+)
+# Recent attempts to sign in that did not succeed.
+attempts = Table(
+    "attempts",
+    metadata,
+    Column("time", Double, primary_key=True),
+    Column("client", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+)
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("time", Double),
+    Column("who", Text),
+    Column("client", Text),
+    Column("kind", Text),
+    Column("text", Text),
+    # The steps that take it back, for as long as they can.
+    Column("undo", Text),
+    Index("audit_by_time", "time"),
+)

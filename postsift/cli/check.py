@@ -35,7 +35,7 @@ def check(paths: tuple[str, ...], as_json: bool, explain: bool, **given: Any) ->
     envelope = options.envelope(**given)
     mail = read_paths(paths)
     site = options.current_site()
-    policy, model, feedback = site.policy, site.model, site.feedback
+    policy, model, feedback = site.policy_in_force, site.model, site.feedback
 
     def judge(stored: "Stored") -> str:
         verdict = scan(envelope, stored.raw, policy, model, feedback)

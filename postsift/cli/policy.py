@@ -11,9 +11,9 @@ from postsift.cli.options import printable
 
 if TYPE_CHECKING:
     from postsift.engine.mail.mailboxes import Stored
+    from postsift.engine.origin.listed import ListName
     from postsift.engine.settings.policy import Policy
     from postsift.engine.site import Site
-    from postsift.engine.site.lists import ListName
     from postsift.engine.verdict import Envelope
 
 # The action now, the action then, and which message it is. An action is None if it is not known.
@@ -111,7 +111,8 @@ def _in_mail(
     from postsift.engine.mail.mailboxes import read_paths
     from postsift.engine.scan import scan
 
-    policies, model, feedback = (site.policy, proposed), site.model, site.feedback
+    model, feedback = site.model, site.feedback
+    policies = site.policy_in_force, proposed.with_listed(feedback.listed)
 
     def change(stored: "Stored") -> Change:
         before, after = (scan(envelope, stored.raw, each, model, feedback) for each in policies)

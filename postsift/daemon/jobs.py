@@ -64,7 +64,7 @@ class LocalJobs:
                 feedback = replace(feedback, contacts=corrections.current_contacts(database))
                 self.counters.drop_expired()
                 self._expired = time.monotonic()
-            self._reloader.feedback = feedback
+            self._reloader.take(feedback)
 
     def _write(self) -> None:
         policy = self._reloader.policy

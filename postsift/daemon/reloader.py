@@ -1,6 +1,7 @@
 """The policy, model and corrections in force. The first two are kept in step with their files."""
 
 import logging
+import threading
 from pathlib import Path
 
 from postsift.engine.content.model import Model
@@ -9,6 +10,7 @@ from postsift.engine.errors import PostsiftError
 from postsift.engine.feedback.feedback import Feedback
 from postsift.engine.files import Stamp, stamp
 from postsift.engine.policy.load import PolicyError, load_policy
+from postsift.engine.settings.policy import Policy
 from postsift.engine.store.databases import Databases
 
 log = logging.getLogger(__name__)
@@ -41,7 +43,8 @@ class Reloader:
         self.feedback = Feedback()
         self._policy_watch = _Watch((policy_path,) if policy_path else ())
         self._model_watch = _Watch((state.pointer,))
-        self.policy = load_policy(policy_path)
+        self.policy = self._written = load_policy(policy_path)
+        self._joining = threading.Lock()
         self._policy_watch.mark_read(self.policy.files)
         self.model = self._soundest_model()
 
@@ -54,7 +57,7 @@ class Reloader:
         if self._policy_watch.is_due() or force:
             files = self.policy.files
             try:
-                self.policy = load_policy(self._policy_path)
+                self._put_in_force(load_policy(self._policy_path))
                 files = self.policy.files
                 log.info("policy reloaded")
             except Exception as error:  # whatever is wrong with the files, filtering goes on
@@ -62,6 +65,17 @@ class Reloader:
                 for mistake in str(error).split("\n"):
                     log.error("the last good policy stays in force: %s", mistake)
             self._policy_watch.mark_read(files)
+
+    def take(self, feedback: Feedback) -> None:
+        before, self.feedback = self.feedback, feedback
+        if feedback.listed is not before.listed:
+            self._put_in_force()
+
+    def _put_in_force(self, written: Policy | None = None) -> None:
+        """The file and the database's list entries each change on a thread of their own."""
+        with self._joining:
+            self._written = written or self._written
+            self.policy = self._written.with_listed(self.feedback.listed)
 
     def _soundest_model(self) -> Model:
         """The current model, or else the last sound one before it."""

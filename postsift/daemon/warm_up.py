@@ -20,7 +20,7 @@ def warm_up(reloader: Reloader) -> None:
     load_all()
     # The workers will try again, and report what fails. No connection may cross the fork.
     with suppress(Exception), reloader.databases.local_to_read(patience=0.2) as database:
-        reloader.feedback = caught_up(reloader.feedback, database)
+        reloader.take(caught_up(reloader.feedback, database))
     if reloader.policy.dns.enabled:
         for module in ("blocklists", "methods"):
             importlib.import_module(f"postsift.engine.origin.{module}")

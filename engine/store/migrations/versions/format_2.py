@@ -17,6 +17,7 @@ def upgrade() -> None:
     _add_recipients()
     _add_hosts_and_clock()
     _extend_corrections()
+    _add_console()
     op.create_table(
         "counters",
         sa.Column("name", sa.Text, primary_key=True),
@@ -115,3 +116,37 @@ def _extend_corrections() -> None:
         ask(sa.text("UPDATE corrections SET heading = :heading WHERE digest = :digest"), headings)
     op.create_index("corrections_by_heading", "corrections", ["heading"])
     op.create_index("corrections_by_person", "corrections", ["person", "change"])
+
+
+def _add_console() -> None:
+    def texts(names: str, are_key: bool = False) -> list[sa.Column[str]]:
+        return [sa.Column(name, sa.Text, primary_key=are_key) for name in names.split()]
+
+    op.create_table(
+        "list_entries",
+        *texts("recipient entry", are_key=True),
+        *texts("list who"),
+        sa.Column("time", sa.Double),
+        sa.Column("change", sa.BigInteger),
+    )
+    op.create_index("list_entries_by_change", "list_entries", ["change"])
+    op.create_table("admins", *texts("name", are_key=True), *texts("password"))
+    op.create_table(
+        "credentials",
+        *texts("digest", are_key=True),
+        *texts("kind name"),
+        sa.Column("time", sa.Double),
+        sa.Column("until", sa.Double),
+    )
+    op.create_table(
+        "attempts",
+        sa.Column("time", sa.Double, primary_key=True),
+        *texts("client name", are_key=True),
+    )
+    op.create_table(
+        "audit",
+        *texts("id", are_key=True),
+        sa.Column("time", sa.Double),
+        *texts("who client kind text undo"),
+    )
+    op.create_index("audit_by_time", "audit", ["time"])
