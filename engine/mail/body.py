@@ -1,6 +1,7 @@
 """Reads the text parts: those that a client most likely shows, and the others that it might."""
 
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 
 from postsift.engine.mail import limits
 from postsift.engine.mail.budget import Budget
@@ -13,6 +14,8 @@ from postsift.engine.mail.transfer import base64_text, undo_transfer_encoding
 
 _CALENDAR_FOLD = re.compile(r"\n[ \t]")
 _CALENDAR_TEXT = re.compile(r"^(?:SUMMARY|DESCRIPTION|LOCATION)(?:;[^:\n]*)?:(.*)", re.M | re.I)
+_UTF_16_MARKS = (BOM_UTF16_LE, BOM_UTF16_BE)
+_UTF_16_LABEL = re.compile("utf.?16|unicode|ucs", re.IGNORECASE)
 _HTML = ("text/html", "text/x-amp-html", "text/watch-html")
 _NOT_PROSE = ("text/rfc822-headers", "text/css", "text/rtf", "message/")
 # How readily clients choose an alternative. They cannot show most other types at all.
@@ -86,7 +89,7 @@ class BodyReader:
         data = self._encoded(part)
         is_base64 = part.encoding == b"base64"
         data = base64_text(data) if is_base64 else undo_transfer_encoding(data, part.encoding)
-        text = to_text(data, part.charset, part.media_type in _HTML)
+        text = _unmasked(data, part) or to_text(data, part.charset, part.media_type in _HTML)
         if part.media_type in _HTML:
             return render_within(text, self._budget)
         text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -96,6 +99,14 @@ class BodyReader:
         elif (part.parameter("delsp") or "").lower() == "yes":
             text = text.replace(" \n", "")  # RFC 3676: the space only marks a soft break
         return Rendering(text.strip(), links=links_in_text(text, self._budget))
+
+
+def _unmasked(data: bytes, part: Part) -> str:
+    """Plain words that a sender passes off as UTF-16, so that a filter reads them as Chinese."""
+    if data[:2] not in _UTF_16_MARKS and not _UTF_16_LABEL.search(part.charset or ""):
+        return ""
+    words = data[2:] if data[:2] in _UTF_16_MARKS else data
+    return words.decode() if words.isascii() and b" " in words and b"\0" not in words else ""
 
 
 def _lies_aside(part: Part) -> bool:

@@ -2,7 +2,6 @@
 
 import binascii
 import re
-from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from contextlib import suppress
 from encodings import normalize_encoding
 from encodings.aliases import aliases
@@ -17,6 +16,8 @@ from postsift.engine.mail.transfer import undo_transfer_encoding
 # Browsers show one replacement character for ISO-2022-KR and its like. Mail clients show text.
 _AS_MAIL_CLIENTS = Detection(excluded=frozenset({"replacement"}))
 _PYTHON_CODECS = {codec: codec for codec in aliases.values()} | aliases
+# Python's UTF-16 also heeds a mark for the other byte order.
+_SAME_IN_PYTHON = {"utf-8": "utf-8", "utf-16le": "utf-16"}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ENCODED_WORD = re.compile(rb"=\?([^?\s]{0,60})\?([bBqQ])\?([^?]*)\?=")
 
@@ -24,16 +25,8 @@ _ENCODED_WORD = re.compile(rb"=\?([^?\s]{0,60})\?([bBqQ])\?([^?]*)\?=")
 def to_text(data: bytes, charset: str | None = None, is_html: bool = False) -> str:
     """By the label, or by the bytes if that is of no use. Only HTML can name its own charset."""
     codec = _codec(charset[:60]) if charset else None
-    # Words in plain ASCII need no detection, and are nobody's UTF-16.
-    words = data.removeprefix(BOM_UTF16_LE).removeprefix(BOM_UTF16_BE)
-    if words.isascii() and b"\x1b" not in words and b"\0" not in words:
-        is_utf_16 = "utf-16" in codec if codec else len(words) < len(data)
-        if (b" " in words) if is_utf_16 else not codec:
-            return words.decode()
-    if codec is None or data.startswith(BOM_UTF16_BE if "utf-16" in codec else BOM_UTF8):
-        found = detect(data if is_html else data.replace(b"<", b" "), _AS_MAIL_CLIENTS)
-        codec = found.codec or "utf-8"
-    text = data.decode(codec, "replace").removeprefix("\ufeff").replace("\0", "")
+    codec = codec or detect(data if is_html else data.replace(b"<", b" "), _AS_MAIL_CLIENTS).codec
+    text = data.decode(codec or "utf-8", "replace").removeprefix("\ufeff").replace("\0", "")
     return _SURROGATE.sub("\ufffd", text) if codec == "utf_7" else text
 
 
@@ -44,7 +37,7 @@ def _codec(label: str) -> str | None:
         return None
     web = webencodings.lookup(label) if label.isascii() else None
     if web and web.name not in ("replacement", "x-user-defined"):
-        return "utf-8" if web.name == "utf-8" else f"whatwg-{web.name}"
+        return _SAME_IN_PYTHON.get(web.name, f"whatwg-{web.name}")
     codec = _PYTHON_CODECS.get(normalize_encoding(label))
     # A client that does not know the label still shows ASCII, so the codec must do so too.
     with suppress(LookupError, UnicodeError):

@@ -20,7 +20,7 @@ _DAMAGE = re.compile(
     rb"(?:(?!--)[^\r\n][^\n]{0,2000}\n){1,3}?"
     rb"(?=(?:(?:content|list|x|dkim|arc)-[a-z-]+|mime-version|subject|from|sender|reply-to|to|cc|"
     rb"date|message-id|received|return-path|in-reply-to|references):)"
-    rb"|:[^\n]{0,2000}\n",
+    rb"|(?:--[!-9;-~]{0,200})?:[^\n]{0,2000}\n",
     re.IGNORECASE,
 )
 _MOST_DAMAGE = 8

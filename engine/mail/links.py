@@ -31,8 +31,11 @@ _REST = r"""[^\s<>"'\])]{1,2000}"""
 # Each alternative is found by its punctuation, which is much quicker than trying every letter.
 _IN_TEXT = re.compile(
     rf"[:.](?:(?<=:)//(?P<scheme>{_REST})|(?<=[wW]{{3}}\.)(?P<www>{_REST})"
-    rf"|(?<=[A-Za-z0-9]\.)(?P<path>[A-Za-z]{{2,24}}(?::\d{{2,5}})?/(?:{_REST})?))"
+    rf"|(?<=[A-Za-z0-9]\.)(?:(?P<path>[A-Za-z]{{2,24}}+(?::\d{{2,5}})?/(?:{_REST})?)"
+    r"|(?P<bare>[a-z]{2,24}+|[A-Z]{2,24}+)(?!\.?[A-Za-z0-9_]|[@(=+-])))"
 )
+# Top-level domains too, but without a path they end the name of a file.
+_FILE_ENDINGS = frozenset("ac am java md mo mov pl pm ps py rs sh so tf zip".split())
 _SCHEME_BEFORE = re.compile(r"(?:https?|ftp)\Z", re.IGNORECASE)
 _NAME_BEFORE = re.compile(r"(?:[a-z0-9-]{1,63}\.){0,8}[a-z0-9-]{1,63}(?![\w@/\\.-])", re.IGNORECASE)
 _AFTER_THE_HOST = re.compile(r"[^\w.:%@\[。-].*")
@@ -93,8 +96,6 @@ def _parsed_host(authority: str) -> str:
 
 def links_in_text(text: str, budget: Budget | None = None) -> list[Link]:
     """The addresses that are written out, which clients make into links."""
-    if "/" not in text and "ww." not in text and "WW." not in text:
-        return []
     links, budget = [], budget or Budget()
     for found in islice(_IN_TEXT.finditer(text), max(budget.links, 0)):
         budget.links -= 1
@@ -104,13 +105,19 @@ def links_in_text(text: str, budget: Budget | None = None) -> list[Link]:
         elif found.lastgroup == "scheme":
             scheme = _SCHEME_BEFORE.search(text, max(at - 5, 0), at)
             start = scheme[0] if scheme else ""
+        elif found.lastgroup == "bare" and not _ends_a_host(found["bare"].lower()):
+            continue
         else:
             name = _NAME_BEFORE.match(text[max(at - 254, 0) : at][::-1])
             start = name[0][::-1] if name else ""
         url = start and (start + found[0]).rstrip(".,;:!?")
-        if url and ((host := _host_in_text(url)) or found.lastgroup != "path"):
+        if url and ((host := _host_in_text(url)) or found.lastgroup in ("scheme", "www")):
             links.append(Link(url, url, host))
     return links
+
+
+def _ends_a_host(ending: str) -> bool:
+    return ending not in _FILE_ENDINGS and has_public_suffix(f"a.{ending}")
 
 
 def _host_in_text(url: str) -> str:

@@ -103,8 +103,12 @@ def read_body(head: Head, clock: Clock = UNLIMITED, open_files: OpenFiles = open
         raise LimitError(f"message has more than {MAX_FIELDS} header fields")
     budget, started = Budget(), time.thread_time()
     parts, *rivals = budget.attempt(
-        "mime", lambda: find_readings(head.raw, head.start), lambda: [[_as_one_part(head)]]
+        "mime",
+        lambda: find_readings(head.raw, head.start),
+        lambda: [[_as_one_part(head.raw, head.body_start)]],
     )
+    if head.start and head.raw[:1] in b"\r\n":  # to a client, all of it is the body
+        rivals.append([_as_one_part(head.raw, 0)])
     reader = BodyReader(parts, budget, TEXT_BYTES)
     shown = reader.read()
     views = Views(shown, reader, rivals, budget)
@@ -148,8 +152,8 @@ def _ends_lines_with_cr(raw: Raw) -> bool:
     return raw.find(b"\r", 0, len(raw) - 3) >= 0
 
 
-def _as_one_part(head: Head) -> Part:
-    return Part(head.raw, head.body_start, len(head.raw), 0, "text/plain", b"", b"", b"")
+def _as_one_part(raw: Raw, start: int) -> Part:
+    return Part(raw, start, len(raw), 0, "text/plain", b"", b"", b"")
 
 
 def _header(values: list[bytes], charset: str | None, budget: Budget) -> tuple[str, int]:

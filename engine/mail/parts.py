@@ -27,6 +27,7 @@ _LIKELY_DELIMITER = re.compile(rb"\n--(\S{1,200})[ \t\r]*\ncontent-", re.IGNOREC
 _PREAMBLE_BYTES = 2000
 _SPACED_NAME = re.compile(rb"\n[!-9;-~]++[ \t]++:")
 _STRAY_FROM = re.compile(rb"From [^\n]{0,200}\n\r?\n")
+_MBOX_LINE = re.compile(rb"From [^\n]{0,200}\n(?=[!-9;-~]{1,200}:)")
 # Longer boundaries are told apart by this much of them.
 _BOUNDARY_BYTES = 2048
 _DASHED_LINE = re.compile(rb"--(?<=[\r\n]--)([^\r\n]{0,%d})[^\r\n]*+" % _BOUNDARY_BYTES)
@@ -197,6 +198,8 @@ class _Finder:
             self.find(part.content(size), 0, part)
 
     def _describe(self, raw: Raw, start: int, parent: Part | None) -> Part:
+        if self.dialect is Dialect.LITERAL and (line := _MBOX_LINE.match(raw, start)):
+            start = line.end()
         end = end_of_fields(raw, start)
         if self.dialect is not Dialect.LITERAL and (mended := end_of_damage(raw, end)) > end:
             self.rivals.add(Dialect.LITERAL)
@@ -214,8 +217,8 @@ class _Finder:
         media_type = self._media_type(type_field, parent)
         encoding_field = fields.get(b"transfer-encoding", b"")
         encoding = encoding_field and parameters.leading_value(encoding_field)
-        if encoding == b"base64" and b";" in encoding_field:
-            self.rivals.add(Dialect.LITERAL)
+        if encoding == b"base64" and encoding_field.lower() != encoding:
+            self.rivals.add(Dialect.LITERAL)  # some know the name only when it stands alone
             encoding = b"" if self.dialect is Dialect.LITERAL else encoding
         charset = self._choose(parameters.values(type_field, b"charset"))
         return Part(
@@ -265,7 +268,11 @@ class _Finder:
     def _boundary(self, part: Part, outer: dict[bytes, int]) -> bytes:
         if not part.media_type.startswith("multipart/"):
             return b""
-        declared = self._choose(parameters.values(part.type_field, b"boundary"))
+        boundaries = parameters.values(part.type_field, b"boundary")
+        if boundaries[1:] and b"*" in part.type_field:  # some know only the plain form
+            self.rivals.add(Dialect.LITERAL)
+            boundaries = boundaries[self.dialect is Dialect.LITERAL :]
+        declared = self._choose(boundaries)
         declared = declared[:_BOUNDARY_BYTES].rstrip()
         top = b"\n" + part.raw[part.start : part.start + _PREAMBLE_BYTES]
         if self.dialect is Dialect.LITERAL or (declared and b"\n--" + declared in top):

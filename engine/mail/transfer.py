@@ -13,6 +13,7 @@ _FOOTER_BYTES = 8_000
 _FOOTER = re.compile(
     rb"\n(?:-- ?\r?\n|[-_]{10}|(?:(?<==\n)|(?<==\r\n)|\r?\n)(?=\S{1,20} \S{1,20} ))"
 )
+_WORDY_LINE = re.compile(rb"^(?:\S{1,30}+ ++){2}\S.*", re.MULTILINE)
 # Words that are decoded as base64 give neither of these.
 _LEGIBLE = re.compile(rb"[ -~]{14}|[\x80-\xff]{18}|(?:[ -~]\0){4}|(?:[\xd0\xd1][\x80-\xbf]){4}")
 # binascii skips from "=" and a bare CR to the next LF.
@@ -43,8 +44,8 @@ def base64_text(data: bytes) -> bytes:
     ) and (footer := _FOOTER.search(data, tail)):
         body = _base64(data[: footer.start()])
         if body and not _LEGIBLE.search(whole, len(body)):
-            return body
-    return whole
+            return body + data[footer.start() :]
+    return b"\n".join([whole, *_WORDY_LINE.findall(data)]) if b" " in data else whole
 
 
 def _plain_soft_break(found: re.Match[bytes]) -> bytes:

@@ -35,7 +35,9 @@ class Views:
         self._rivals: list[Rendering] = []
         for parts in rivals:
             rival = BodyReader(parts, budget, TEXT_BYTES // 8)
-            self._rivals += [rival.read(), *_longest(rival.unchosen)[:1]]
+            self._rivals.append(rival.read())
+            known = {other.text for other in (shown, *reader.unchosen)}
+            self._rivals += _longest([o for o in rival.unchosen if o.text not in known])[:2]
 
     @cached_property
     def _aside(self) -> Rendering:

@@ -7,6 +7,8 @@ import quopri
 import random
 import re
 
+import pytest
+
 from postsift.engine.mail.message import read_message
 from postsift.engine.mail.views import NEW_WORDS
 
@@ -107,3 +109,33 @@ def test_no_word_that_python_shows_is_missing():
             missing.append((raw, sorted(lost)))
     assert compared > 10 * MESSAGES
     assert sorted(missing, key=lambda pair: len(pair[0])) == []
+
+
+def test_plain_words_count_where_a_comment_makes_base64_unknown_to_some():
+    body = base64.encodebytes(b"one two three " * 30) + b"--x\nw1234w and more"
+    raw = b"Content-Transfer-Encoding: base64 (comment)\n\n" + body
+    assert shown_by_python(raw) == {"w1234w"}
+    assert "w1234w" in " ".join(read_message(raw).other_views)
+
+
+TEXT = b"Content-Transfer-Encoding: base64\n\n" + base64.encodebytes(b"one w1234w two") + b"\n"
+MIXED = b"Content-Type: multipart/mixed; boundary=b\n\n--b\n"
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        b"Content-Transfer-Encoding: base64\n\n" + b"b25lIHR3\n" * 30 + b"abc\n\nand w1234w after",
+        b"\n" + MIXED + b"\none\n--b--\nw1234w",
+        MIXED + b"--x: y\n" + TEXT + b"--b--\n",
+        MIXED + b"--b--\nFrom here\n" + TEXT + b"--b--\n",
+        b"Content-Type: multipart/mixed; boundary*0=a; boundary=b\n\n--b\n"
+        + b"Content-Type: text/plain\nContent-Type: image/png\n"
+        + TEXT,
+    ],
+    ids=["footer", "no fields", "dashed field", "mbox line", "two forms of a boundary"],
+)
+def test_rarer_damage_hides_no_word(raw):
+    message = read_message(raw)
+    assert shown_by_python(raw) == {"w1234w"}
+    assert "w1234w" in " ".join([message.text, *message.other_views])

@@ -66,6 +66,9 @@ def test_the_target_inside_a_wrapper_is_a_link(wrapper):
         "see Http://evil.test, or not",
         "(WWW.evil.test)",
         "at evil.test/pay",
+        "at evil.test, today",
+        "GO TO EVIL.TEST.",
+        "请到 evil.test领取",
         "at evil.test:8080/pay",
         "http://evil.test，请",
         "http://ev<b></b>il.test",
@@ -86,7 +89,13 @@ def test_other_places_that_hold_a_link(html):
     assert [host.removeprefix("www.") for host in hosts(html)] == ["evil.test"]
 
 
-@pytest.mark.parametrize("text", ["and/or 1.5/2", "src/a.py/b", "me@a.com/b", "e.g./i.e."])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("and/or 1.5/2", "src/a.py/b", "me@a.com/b", "e.g./i.e.", "me@a.com", "jo.de@a.com"),
+        *("setup.py", "photos.zip", "report.pdf", "Done.It works", "log.info(a)", "a.com.jpg"),
+    ],
+)
 def test_ordinary_punctuation_is_no_link(text):
     assert hosts(text, "text/plain") == []
 

@@ -110,7 +110,7 @@ def test_costly_spam_is_read_in_full(judge, starter, path):
                 b"b25lIHR3\r\n\r\nScanned by us",
                 b"Content-Transfer-Encoding: base64",
             ),
-            "one tw",
+            "one tw Scanned by us",
         ),
         (part(b"text/plain", "日本".encode("iso-2022-jp")), "日本"),
         (b"\xef\xbb\xbfSubject: a\r\n\r\nsaved by Notepad", "saved by Notepad"),
