@@ -14,7 +14,7 @@ from postsift.engine.state import StateFolder
 from postsift.engine.store.databases import Databases
 from postsift.engine.store.examining import examined
 from postsift.engine.verdict import Envelope
-from tests.rigs.common import NO_DNS, open_folder, postsift
+from tests.rigs.common import NO_DNS, NO_SMTP, open_folder, postsift
 from tests.rigs.daemon import Daemon
 from tests.rigs.mail import VERIFIER, write_mbox
 from tests.rigs.servers import Postgres
@@ -30,7 +30,7 @@ def usual_site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     install_stand_in(folder)
     Daemon.usual_models = folder / "models"
-    (folder / "policy.toml").write_text(NO_DNS)
+    (folder / "policy.toml").write_text(NO_DNS + NO_SMTP)
     os.environ.update(POSTSIFT_DATABASE="", POSTSIFT_SPAMD="", POSTSIFT_METRICS="")
     os.environ.update(POSTSIFT_STATE=str(folder), POSTSIFT_POLICY=str(folder / "policy.toml"))
     return folder

@@ -7,6 +7,8 @@ from postsift.engine.origin.results import header_identifier
 SPAM_HEADERS = (b"x-spam-flag", b"x-spam-status", b"x-spam-level")
 RESULTS_HEADER = b"authentication-results"
 MOST_INHERITED = 200
+# The two ways in which postsift's own hand-over shows its pass.
+PASS_HEADER, PASS_PARAMETER = b"x-postsift-pass", b"ENVID=postsift."
 
 
 def inherited_marks(

@@ -12,6 +12,16 @@ SCAN_FAILED = register(
 CHECK_FAILED = register(
     "CHECK_FAILED", "One check failed, and the others judged it. It is at worst tagged.", "verdict"
 )
+KEPT = register(
+    "KEPT", "postsift has taken it from the MTA, to hold it or to split it.", "quarantine"
+)
+NOT_KEPT = register(
+    "NOT_KEPT", "postsift could not take it, so the MTA holds it or all share a copy.", "quarantine"
+)
+RELEASED = register("RELEASED", "It was released: to whom, by whom and when.", "quarantine")
+HANDED_OVER = register(
+    "HANDED_OVER", "postsift itself sent it, with a pass. It is only logged.", "quarantine"
+)
 _WOULD = {
     action: register(
         f"WOULD_{action.upper()}", f"postsift only observes; it would {action}.", "verdict"

@@ -10,7 +10,9 @@ from postsift.engine.settings.fields import OFF, section, setting
 @dataclass(frozen=True)
 class Thresholds:
     tag: float = setting(5.0, values.THRESHOLD, "Mail with this many points gets `X-Spam-Flag`.")
-    quarantine: float = setting(OFF, values.THRESHOLD, "Mail with this many is held by the MTA.")
+    quarantine: float = setting(
+        OFF, values.THRESHOLD, "Mail with this many is [held](quarantine.md)."
+    )
     reject: float = setting(OFF, values.THRESHOLD, "Mail with this many gets `550 5.7.1`.")
 
 
@@ -106,6 +108,41 @@ class History:
     @property
     def keeps_text(self) -> bool:
         return self.text and self.days > 0
+
+
+@section("quarantine")
+@dataclass(frozen=True)
+class QuarantineSettings:
+    """[Held mail](quarantine.md), and the mail that postsift itself hands to the MTA."""
+
+    smtp: str = setting(
+        "127.0.0.1:25",
+        values.SMTP_SERVER,
+        "Where released mail, split copies and digests are handed over.",
+    )
+    admin: str = setting(
+        "postmaster", values.MAILBOX, "Is told of held mail whose recipient cannot be."
+    )
+    sender: str = setting(
+        "",
+        values.text("an address", rf"|{values.MAILBOX_PART}@{values.MAILBOX_PART}"),
+        "The From of postsift's own mail. Empty means postmaster at the recipient's domain.",
+    )
+    digests: bool = setting(
+        True, values.FLAG, "False sends none to recipients, and lists all held mail to `admin`."
+    )
+    digest_hour: int = setting(7, values.whole_number(0, 23), "When digests go, in local time.")
+    days: float = setting(
+        30.0, values.number(0, 3650), "How long mail stays after a digest has listed it."
+    )
+    most_days: float = setting(
+        OFF, values.or_false(values.number(0, 3650)), "Mail this old goes even if nobody was told."
+    )
+    megabytes: float = setting(
+        2000.0,
+        values.number(0, 1e9),
+        "Past this size the MTA holds mail, and no message is split. Zero leaves it so always.",
+    )
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,11 @@ def one_or_more(kind: Kind) -> Kind:
     return Kind(f"{kind.allowed}, or a list of such", convert)
 
 
+def or_false(kind: Kind) -> Kind:
+    """False stands for no limit."""
+    return Kind(f"{kind.allowed}, or false", lambda v: math.inf if v is False else kind.convert(v))
+
+
 def _checked_by(allowed: str, check: Callable[[str], object]) -> Kind:
     def convert(value: Any) -> str:
         _require(isinstance(value, str) and check(value.strip()))
@@ -111,5 +116,10 @@ ENTRIES = list_of(_checked_by(ENTRY_FORMS, parse_entry))
 NETWORKS = list_of(_checked_by("an IP address or a CIDR network", parse_network))
 FILES = list_of(text("a file name", r"[^\0]+"))
 SERVERS = list_of(_checked_by('"IP:PORT"', lambda value: parse_ip(split_host_port(value, 53)[0])))
+SMTP_SERVER = _checked_by(
+    '"HOST:PORT"', lambda value: re.fullmatch(r"[\w.:-]+", split_host_port(value, 25)[0], re.ASCII)
+)
+MAILBOX_PART = r"[A-Za-z0-9.!#$%&'*+/=?^_`{|}~-]+"
+MAILBOX = text("an address or a local name", rf"{MAILBOX_PART}(@{MAILBOX_PART})?")
 PATTERN = Kind("an RE2 pattern", compile_pattern)
 HEADER_PATTERNS = Kind("a table of header names and RE2 patterns", _header_patterns)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from postsift.engine.site.learning import Learning
     from postsift.engine.site.lists import SiteLists
     from postsift.engine.site.models import SiteModels
+    from postsift.engine.site.quarantine import Quarantine
     from postsift.engine.site.training import Training
 
 log = logging.getLogger(__name__)
@@ -92,6 +93,12 @@ class Site:
         from postsift.engine.site.models import SiteModels
 
         return SiteModels(self.databases)
+
+    @property
+    def quarantine(self) -> "Quarantine":
+        from postsift.engine.site.quarantine import Quarantine
+
+        return Quarantine(self)
 
     @property
     def training(self) -> "Training":

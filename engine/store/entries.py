@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -30,6 +30,9 @@ _ADDRESS_CHARS = 320
 # Mail below this score helps its sender to become familiar.
 _CLEARLY_GOOD = 0.0
 
+# A verdict's action, until held mail is released.
+Outcome = Action | Literal["released"]
+
 
 class Details(msgspec.Struct, frozen=True, omit_defaults=True):
     """What is shown of an entry, but never searched."""
@@ -40,7 +43,7 @@ class Details(msgspec.Struct, frozen=True, omit_defaults=True):
     sender: Sender | None = None
     authentication: str = ""
     # The recipients whose own verdict differed from that of the shared copy.
-    differing: dict[str, Action] = {}
+    differing: dict[str, Outcome] = {}
 
 
 class StoredText(msgspec.Struct, frozen=True):
@@ -54,7 +57,7 @@ class HistoryEntry(NamedTuple):
     id: int
     host: str
     queue_id: str
-    action: Action
+    action: Outcome
     stage: Stage
     score: float
     client: str
@@ -72,7 +75,7 @@ class HistoryEntry(NamedTuple):
         return time_of_id(self.id)
 
     @property
-    def actions(self) -> dict[str, Action]:
+    def actions(self) -> dict[str, Outcome]:
         """Each recipient's own verdict."""
         return {to: self.details.differing.get(to, self.action) for to in self.recipients}
 
@@ -170,7 +173,7 @@ def entry_of(
     known_contacts: Set[int] = frozenset(),
 ) -> HistoryEntry:
     head, message = verdict.head, verdict.message
-    differing = {
+    differing: dict[str, Outcome] = {
         _short(r.address): r.action for r in verdict.recipients if r.action != verdict.action
     }
     entry = HistoryEntry(

@@ -137,6 +137,62 @@ spool = Table(
     Column("data", LargeBinary),
     Index("spool_by_due", "kind", "due"),
 )
+# Mail that postsift has taken from the MTA.
+held = Table(
+    "held",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("time", Double),
+    Column("host", Text),
+    Column("entry", BigInteger),
+    Column("queue_id", Text),
+    Column("client", Text),
+    Column("login", Text),
+    Column("sender", Text),
+    Column("author", Text),
+    Column("subject", Text),
+    Column("size", BigInteger),
+    Column("is_utf8", Integer),
+    Index("held_by_time", "time"),
+)
+held_data = Table(
+    "held_data",
+    metadata,
+    Column("id", Text, primary_key=True),
+    # What it counts against `[quarantine] megabytes`.
+    Column("room", BigInteger),
+    Column("head", LargeBinary),
+    Column("tagged_head", LargeBinary),
+    Column("body", LargeBinary),
+)
+# What has become of a held message for each recipient.
+held_copies = Table(
+    "held_copies",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("address", Text, primary_key=True),
+    Column("recipient", Text),
+    Column("state", Text),
+    Column("score", Double),
+    Column("reasons", Text),
+    Column("changed", Double),
+    Column("who", Text),
+    Column("told", Double),
+    Column("fault", Text),
+    Column("tries", Integer),
+    Column("due", Double),
+    # The host that is handing it over just now.
+    Column("carrier", Text),
+    Index("held_copies_by_recipient", "recipient"),
+    Index("held_copies_by_state", "state", "told"),
+)
+# When each recipient may have their next digest.
+digests = Table(
+    "digests",
+    metadata,
+    Column("recipient", Text, primary_key=True),
+    Column("due", Double),
+)
 model_files = Table(
     "model_files",
     metadata,

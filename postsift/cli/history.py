@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from postsift.engine.site import Site
     from postsift.engine.store.entries import HistoryEntry
 
-ACTIONS = ("accept", "tag", "quarantine", "reject", "tempfail")
+ACTIONS = ("accept", "tag", "quarantine", "reject", "tempfail", "released")
 _UNITS = {"m": 60, "h": 3600, "d": 86400}
 
 

@@ -15,6 +15,11 @@ PROGRAMS = ROOT / ".cache/programs"
 POSTSIFT = [sys.executable, "-m", "postsift"]
 NO_DNS = "\n[dns]\nenabled = false\n"
 
+# A port of our own on which nothing listens, so that no test hands mail to this machine's MTA.
+_CLOSED = socket.socket()
+_CLOSED.bind(("127.0.0.1", 0))
+NO_SMTP = f'\n[quarantine]\nsmtp = "127.0.0.1:{_CLOSED.getsockname()[1]}"\n'
+
 
 def require(found, what):
     """Skips where something is missing, except in CI, where all must run."""

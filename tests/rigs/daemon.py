@@ -7,7 +7,7 @@ from itertools import count
 from postsift.engine.files import write_atomically
 from postsift.milter.client import MilterClient, Outcome
 from postsift.sockets import Address
-from tests.rigs.common import NO_DNS, POSTSIFT, process_tree, wait_for
+from tests.rigs.common import NO_DNS, NO_SMTP, POSTSIFT, process_tree, wait_for
 
 # Not root, but able to read a Python that lives in root's home.
 AS_NOBODY = [
@@ -17,7 +17,7 @@ AS_NOBODY = [
 
 
 class Daemon:
-    """`postsift serve`, never as root. DNS is off unless the policy has a [dns] table."""
+    """`postsift serve`, never as root. It has no DNS and no MTA, unless the policy names them."""
 
     may_fail = False
     # The models folder that a new state starts with. None leaves it the starter.
@@ -59,6 +59,7 @@ class Daemon:
         assert self.may_fail or "Traceback" not in self.log.read_text(), self.log.read_text()
 
     def write_policy(self, text):
+        text += "" if "[quarantine]" in text else NO_SMTP
         write_atomically(self.policy, (text if "[dns]" in text else text + NO_DNS).encode())
 
     def workers(self):

@@ -18,6 +18,7 @@ def upgrade() -> None:
     _add_hosts_and_clock()
     _extend_corrections()
     _add_console()
+    _add_quarantine()
     op.create_table(
         "counters",
         sa.Column("name", sa.Text, primary_key=True),
@@ -150,3 +151,45 @@ def _add_console() -> None:
         *texts("who client kind text undo"),
     )
     op.create_index("audit_by_time", "audit", ["time"])
+
+
+def _add_quarantine() -> None:
+    op.create_table(
+        "held",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("time", sa.Double),
+        sa.Column("host", sa.Text),
+        sa.Column("entry", sa.BigInteger),
+        *(sa.Column(name, sa.Text) for name in ("queue_id", "client", "login")),
+        *(sa.Column(name, sa.Text) for name in ("sender", "author", "subject")),
+        sa.Column("size", sa.BigInteger),
+        sa.Column("is_utf8", sa.Integer),
+    )
+    op.create_index("held_by_time", "held", ["time"])
+    op.create_table(
+        "held_data",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("room", sa.BigInteger),
+        *(sa.Column(name, sa.LargeBinary) for name in ("head", "tagged_head", "body")),
+    )
+    op.create_table(
+        "held_copies",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("address", sa.Text, primary_key=True),
+        sa.Column("recipient", sa.Text),
+        sa.Column("state", sa.Text),
+        sa.Column("score", sa.Double),
+        sa.Column("reasons", sa.Text),
+        sa.Column("changed", sa.Double),
+        sa.Column("who", sa.Text),
+        sa.Column("told", sa.Double),
+        sa.Column("fault", sa.Text),
+        sa.Column("tries", sa.Integer),
+        sa.Column("due", sa.Double),
+        sa.Column("carrier", sa.Text),
+    )
+    op.create_index("held_copies_by_recipient", "held_copies", ["recipient"])
+    op.create_index("held_copies_by_state", "held_copies", ["state", "told"])
+    op.create_table(
+        "digests", sa.Column("recipient", sa.Text, primary_key=True), sa.Column("due", sa.Double)
+    )

@@ -1,0 +1,1 @@
+"""Mail that postsift takes from the MTA, and mail that it hands to the MTA."""
