@@ -1,4 +1,4 @@
-"""The corrections in force, what was learnt from them, and the site's contacts."""
+"""The corrections in force, what was learnt from them, the site's contacts and suspensions."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -7,6 +7,7 @@ from postsift.engine.content.features import Buckets
 from postsift.engine.feedback.index import Index, Overlap, in_order_of_weight
 from postsift.engine.feedback.layer import Layer
 from postsift.engine.feedback.lesson import TRAP, Correction
+from postsift.engine.feedback.suspensions import Suspension
 from postsift.engine.origin.listed import Listed
 
 
@@ -26,6 +27,8 @@ class Feedback:
     contacts: set[int] = field(default_factory=set)
     # These count through `Policy.with_listed`.
     listed: tuple[Listed, ...] = ()
+    # By login.
+    suspensions: Mapping[str, Suspension] = field(default_factory=dict)
     # The database that this was read from, and the last of its changes.
     cursor: tuple[str, int] = ("", 0)
 

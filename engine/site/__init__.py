@@ -19,6 +19,7 @@ from postsift.engine.state import StateFolder
 from postsift.engine.store.databases import Databases
 
 if TYPE_CHECKING:
+    from postsift.engine.site.accounts import SiteAccounts
     from postsift.engine.site.history import SiteHistory
     from postsift.engine.site.learning import Learning
     from postsift.engine.site.lists import SiteLists
@@ -69,6 +70,12 @@ class Site:
             except StoreError as error:
                 log.warning("corrections cannot be read from %s", error)
         return Feedback()
+
+    @property
+    def accounts(self) -> "SiteAccounts":
+        from postsift.engine.site.accounts import SiteAccounts
+
+        return SiteAccounts(self.databases)
 
     @property
     def history(self) -> "SiteHistory":

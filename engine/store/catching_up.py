@@ -7,7 +7,7 @@ from sqlalchemy import select
 from postsift.engine.feedback.feedback import Feedback
 from postsift.engine.feedback.index import Index
 from postsift.engine.feedback.layer import decoded_layer
-from postsift.engine.store import corrections, list_entries
+from postsift.engine.store import accounts, corrections, list_entries
 from postsift.engine.store.database import Database
 from postsift.engine.store.schema import changes_since
 from postsift.engine.store.tables import layers
@@ -36,5 +36,7 @@ def caught_up(feedback: Feedback, database: Database) -> Feedback:
         feedback = replace(feedback, layers={user: each for user, each in known.items() if each})
     if list_entries.have_changed(database, since):
         feedback = replace(feedback, listed=list_entries.in_force(database))
+    if said := accounts.suspensions_since(database, since):
+        feedback = replace(feedback, suspensions={**feedback.suspensions, **said})
     feedback.contacts.update(corrections.current_contacts(database, since))
     return replace(feedback, cursor=cursor)

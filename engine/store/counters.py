@@ -1,10 +1,11 @@
 """Exchanges counts between a worker's memory and the database."""
 
+import time
 from collections.abc import Sequence
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, func, select
 
-from postsift.engine.counters import Counters
+from postsift.engine.counters import HOURLY, Counters
 from postsift.engine.store.database import Database, Values
 from postsift.engine.store.schema import Cursor, changes_since, next_change
 from postsift.engine.store.tables import counters
@@ -41,6 +42,14 @@ def put_counts(database: Database, rows: Sequence[Values], change: int) -> None:
         ),
         [{**row, "change": change} for row in rows],
     )
+
+
+def last_hour(database: Database) -> dict[str, int]:
+    """What `Counters.hourly` gives, for every name."""
+    query = select(counters.c.name, func.sum(counters.c.value)).group_by(counters.c.name)
+    current = counters.c.until > int(time.time()), counters.c.name.endswith(HOURLY)
+    rows = database.rows(query.where(*current))
+    return {name.removesuffix(HOURLY): int(total) for name, total in rows}
 
 
 def prune(database: Database, now: float) -> None:

@@ -126,6 +126,54 @@ counters = Table(
     Column("change", BigInteger),
     Index("counters_by_change", "change"),
 )
+# The admin's last word on each login.
+suspensions = Table(
+    "suspensions",
+    metadata,
+    Column("login", Text, primary_key=True),
+    Column("is_suspended", Integer),
+    Column("who", Text),
+    Column("time", Double),
+    Column("change", BigInteger),
+    Index("suspensions_by_change", "change"),
+)
+# What each login sent on each day. Each host writes only its own rows.
+sendings = Table(
+    "sendings",
+    metadata,
+    Column("login", Text, primary_key=True),
+    Column("day", Integer, primary_key=True),
+    Column("host", Text, primary_key=True),
+    Column("messages", BigInteger),
+    Column("recipients", BigInteger),
+    Column("spam", BigInteger),
+    Column("stopped", BigInteger),
+    Column("busiest_hour", BigInteger),
+    Column("time", Double),
+    Column("change", BigInteger),
+    Index("sendings_by_change", "change"),
+)
+alerts = Table(
+    "alerts",
+    metadata,
+    Column("login", Text, primary_key=True),
+    Column("time", Double, primary_key=True),
+    Column("host", Text),
+    Column("kind", Text),
+    Column("text", Text),
+    Column("client", Text),
+    Column("change", BigInteger),
+    Index("alerts_by_change", "change"),
+)
+# When doubtful mail first came, by a hash of its origin, sender and recipient.
+greylist = Table(
+    "greylist",
+    metadata,
+    Column("hash", BigInteger, primary_key=True, autoincrement=False),
+    Column("time", Double),
+    Column("change", BigInteger),
+    Index("greylist_by_change", "change"),
+)
 spool = Table(
     "spool",
     metadata,

@@ -9,6 +9,7 @@ import click
 
 from postsift import __version__
 from postsift.cli import (
+    accounts,
     check,
     demo,
     doctor,
@@ -42,6 +43,7 @@ for command in (
     evaluate.evaluate,
     learn.learn,
     history.history,
+    accounts.accounts,
     model.model,
     sets.sets,
     policy.policy,

@@ -102,7 +102,7 @@ def _list(lines: list[str], limit: int) -> None:
 def _facts(entry: "HistoryEntry") -> dict[str, Any]:
     return {
         "id": entry.name,
-        "time": _local_time(entry.time),
+        "time": local_time(entry.time),
         "host": entry.host,
         "queue_id": entry.queue_id,
         "action": entry.action,
@@ -150,7 +150,7 @@ def _correction_line(correction: "Correction", lesson: "Lesson", as_json: bool) 
     from postsift.engine.site.learning import correction_id
 
     facts = {
-        "time": _local_time(correction.time),
+        "time": local_time(correction.time),
         "id": correction_id(correction),
         "label": "spam" if correction.is_spam else "ham",
         "user": correction.user,
@@ -165,7 +165,7 @@ def _correction_line(correction: "Correction", lesson: "Lesson", as_json: bool) 
     return printable("  ".join((facts | {"user": who}).values()))
 
 
-def _local_time(seconds: float) -> str:
+def local_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds).astimezone().isoformat(timespec="seconds")
 
 

@@ -1,7 +1,9 @@
 """Options that several commands share, and the things that they name."""
 
 import os
+import pwd
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -110,6 +112,13 @@ def current_site(create: bool = False) -> "Site":
     from postsift.engine.site import Site
 
     return Site(current_databases(create), policy_file())
+
+
+def acting_user() -> str:
+    """Who gave the command, for the record."""
+    with suppress(KeyError):
+        return os.environ.get("SUDO_USER") or pwd.getpwuid(os.getuid()).pw_name
+    return str(os.getuid())
 
 
 def address(text: str, option: str) -> "Address":

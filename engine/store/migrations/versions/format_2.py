@@ -1,6 +1,7 @@
 """Adds recipients, hosts, counters, layers, spool and training sets, and more to corrections."""
 
 import time
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
@@ -19,6 +20,7 @@ def upgrade() -> None:
     _extend_corrections()
     _add_console()
     _add_quarantine()
+    _add_accounts_and_greylist()
     op.create_table(
         "counters",
         sa.Column("name", sa.Text, primary_key=True),
@@ -193,3 +195,34 @@ def _add_quarantine() -> None:
     op.create_table(
         "digests", sa.Column("recipient", sa.Text, primary_key=True), sa.Column("due", sa.Double)
     )
+
+
+def _add_accounts_and_greylist() -> None:
+    figures = ("messages", "recipients", "spam", "stopped", "busiest_hour")
+    tables: dict[str, list[sa.Column[Any]]] = {
+        "suspensions": [
+            sa.Column("login", sa.Text, primary_key=True),
+            sa.Column("is_suspended", sa.Integer),
+            sa.Column("who", sa.Text),
+            sa.Column("time", sa.Double),
+        ],
+        "sendings": [
+            sa.Column("login", sa.Text, primary_key=True),
+            sa.Column("day", sa.Integer, primary_key=True),
+            sa.Column("host", sa.Text, primary_key=True),
+            *(sa.Column(name, sa.BigInteger) for name in figures),
+            sa.Column("time", sa.Double),
+        ],
+        "alerts": [
+            sa.Column("login", sa.Text, primary_key=True),
+            sa.Column("time", sa.Double, primary_key=True),
+            *(sa.Column(name, sa.Text) for name in ("host", "kind", "text", "client")),
+        ],
+        "greylist": [
+            sa.Column("hash", sa.BigInteger, primary_key=True, autoincrement=False),
+            sa.Column("time", sa.Double),
+        ],
+    }
+    for name, columns in tables.items():
+        op.create_table(name, *columns, sa.Column("change", sa.BigInteger))
+        op.create_index(f"{name}_by_change", name, ["change"])
