@@ -9,7 +9,7 @@ from postsift.engine.mail.budget import Budget
 from postsift.engine.mail.links import link_to
 from postsift.engine.mail.rendering import Rendering, tidy
 
-_ATTRIBUTES = r"""(?:[^>=]++|=\s*+(?:"[^"]*+"|'[^']*+')?)*+(?:>|\Z)"""
+_ATTRIBUTES = r"""(?>[^>=]++|=\s*+(?:"[^"]*+"|'[^']*+')?)*+(?:>|\Z)"""
 _BLOCKS = "br|p|div|t[dhr]|table|li|h[1-6r]|center|blockquote|option|d[dt]|pre|section"
 _NOT_SHOWN = (
     r"<!--(?:-?>|.*?(?:--!?>|\Z))|<(?P<code>style|script)[\s/>].*?(?:</(?P=code)|\Z)[^>]*+>?"

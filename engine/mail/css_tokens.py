@@ -16,14 +16,14 @@ _ADDRESS = (
     r"""(?:[^()'"\\]*+|"[^"\\\n\r\f]*+"\s*|'[^'\\\n\r\f]*+'\s*)\)"""
 )
 _ORDINARY = r"""[^"'\\()\[\]{};/\v]++|/(?!\*)"""
-_INSIDE = rf"(?:{_ORDINARY}|{_STRING})"
+_INSIDE = rf"(?>{_ORDINARY}|{_STRING})"
 _OPENING = r"\((?<![uU][rR][lL]\()"
-_BRACKETS = rf"{_OPENING}(?:{_INSIDE}|{_OPENING}{_INSIDE}*+\))*+\)|\[{_INSIDE}*+\]"
+_BRACKETS = rf"{_OPENING}(?>{_INSIDE}|{_OPENING}{_INSIDE}*+\))*+\)|\[{_INSIDE}*+\]"
 # A declaration, or the selectors of a rule.
-_ITEM = rf"(?:{_ORDINARY}|{_STRING}|{_ADDRESS}|{_BRACKETS}|(?>{_COMMENT}))*+"
-_PLAIN_IN_LIST = re.compile(rf"(?:{_ITEM}(?:;|\Z))*+", re.DOTALL)
-_PLAIN_IN_SHEET = re.compile(rf"(?:{_ITEM}(?:[;{{}}]|\Z))*+", re.DOTALL)
-_PLAIN_AS_IT_STANDS = re.compile(rf"""(?:[^"'\\()\[\]{{}}/\v]++|/(?!\*)|{_STRING}|{_BRACKETS})*+""")
+_ITEM = rf"(?>{_ORDINARY}|{_STRING}|{_ADDRESS}|{_BRACKETS}|(?>{_COMMENT}))*+"
+_PLAIN_IN_LIST = re.compile(rf"(?>{_ITEM}(?:;|\Z))*+", re.DOTALL)
+_PLAIN_IN_SHEET = re.compile(rf"(?>{_ITEM}(?:[;{{}}]|\Z))*+", re.DOTALL)
+_PLAIN_AS_IT_STANDS = re.compile(rf"""(?>[^"'\\()\[\]{{}}/\v]++|/(?!\*)|{_STRING}|{_BRACKETS})*+""")
 _ITEM_END_IN_LIST = re.compile(r";|\Z")
 _ITEM_END_IN_SHEET = re.compile(r"[;{}]|\Z")
 _COMMENT_OR_ADDRESS = re.compile(f"{_COMMENT}|{_ADDRESS}", re.DOTALL)

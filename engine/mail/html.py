@@ -19,7 +19,7 @@ _FORMATTING = frozenset("a b big code em font i nobr s small strike strong tt u"
 _COPIED_CHARS = 30_000_000
 _FALLBACKS = frozenset("iframe noembed noframes template".split())
 _LEADS_AWAY = frozenset("form base meta input button".split())
-_TAGS_AND_SHEETS = re.compile(r"<(?:style[^<]*+<[^>]*+>?|[^>]*+>?)(?:\s*+<(?!style)[^>]*+>?)*+\s*+")
+_TAGS_AND_SHEETS = re.compile(r"<(?:style[^<]*+<[^>]*+>?|[^>]*+>?)(?>\s*+<(?!style)[^>]*+>?)*+\s*+")
 _FEW_CHARS = 100
 _OFFICE_DATA = re.compile(r"<xml>.*?(?:</xml>|\Z)", re.DOTALL)
 _REFRESH = re.compile(r"""[\d.\s]*+[;,]?\s*+(?:url\s*+=\s*+)?['"]?([^'"]*)""", re.IGNORECASE)

@@ -41,7 +41,7 @@ _NAME_BEFORE = re.compile(r"(?:[a-z0-9-]{1,63}\.){0,8}[a-z0-9-]{1,63}(?![\w@/\\.
 _AFTER_THE_HOST = re.compile(r"[^\w.:%@\[。-].*")
 _INNER = re.compile(
     r"(?:https?(?::|%(?:25){0,2}3a)(?:[/\\]|%(?:25){0,2}2f)|(?<==)(?:www\.|//|%2f%2f|%[46]8%[57]4))[^&\s]*"
-    r"|(?:/amp/(?:s/)?+|\.ampproject\.org/[cv]/(?:s/)?+|(?:/url|/redirect)\?q=|[?&]url=)"
+    r"|(?:/amp/(?>s/)?+|\.ampproject\.org/[cv]/(?>s/)?+|(?:/url|/redirect)\?q=|[?&]url=)"
     r"(?P<bare>[\w-]++\.[^&\s]+)|(?P<proofpoint>https?-3a__[^&\s]+)"
     r"|(?P<base64>(?-i:aHR0c)[\w+-]+)",
     re.IGNORECASE,

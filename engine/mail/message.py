@@ -23,7 +23,7 @@ _PREAMBLE = re.compile(
     rb"(?:\xef\xbb\xbf)?(?:(?:\r?\n){1,9}(?=[A-Za-z-]+: ))?(?:From (?![ \t]*:)\S+ .*\d:\d.*\n)?"
 )
 _FROM_FIELDS = 10
-_EMPTY_WORDS = re.compile(rb"(?:=\?[^?\s]{0,60}\?[bBqQ]\?\?=|\s)++")
+_EMPTY_WORDS = re.compile(rb"(?>=\?[^?\s]{0,60}\?[bBqQ]\?\?=|\s)++")
 
 
 @dataclass(frozen=True, slots=True)

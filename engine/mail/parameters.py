@@ -9,9 +9,9 @@ from urllib.parse import unquote_to_bytes
 
 from postsift.engine.mail.decode import header_text, to_text
 
-_QUOTED = rb'"(?:[^"\\]++|\\.)*+"'
-_COMMENT = rb"\((?:[^()\\]++|\\.|\([^()]*+\))*+\)"
-_SPACE = rb"(?:\s++|" + _COMMENT + rb")*+"
+_QUOTED = rb'"(?>[^"\\]++|\\.)*+"'
+_COMMENT = rb"\((?>[^()\\]++|\\.|\([^()]*+\))*+\)"
+_SPACE = rb"(?>\s++|" + _COMMENT + rb")*+"
 _LEADING = re.compile(
     _SPACE + rb"[\"']?([\w.+-]*+)(?:%b(/)%b([\w.+-]*+))?" % (_SPACE, _SPACE), re.S
 )
@@ -87,7 +87,7 @@ def _pattern(name: bytes) -> re.Pattern[bytes]:
         wanted,
     )
     return re.compile(
-        rb"(?:%b)*+(?:%b(?:\*(\d{1,6}))?(\*)?%b=%b(?:(%b)|([^;]*+))|\Z)"
+        rb"(?>%b)*+(?:%b(?:\*(\d{1,6}))?(\*)?%b=%b(?:(%b)|([^;]*+))|\Z)"
         % (other, name, _SPACE, _SPACE, _QUOTED),
         re.IGNORECASE | re.DOTALL,
     )

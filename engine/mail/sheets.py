@@ -14,35 +14,35 @@ EVERYTHING = "*"
 
 # A rule with no other inside it is one match.
 _BRACE = re.compile(r"([^{}]*+)(?:\{([^{}]*+)(\}|\Z)|([{}])|\Z)")
-_STATEMENTS = re.compile(r"(?:\s++|<!--|-->|@[^;]*+;)*+", re.ASCII)
+_STATEMENTS = re.compile(r"(?>\s++|<!--|-->|@[^;]*+;)*+", re.ASCII)
 _SCREEN = re.compile(r"(?:(?:only\s+)?(?:screen|all))?", re.ASCII)
 _PRINT = re.compile(r"(?:only\s+)?(?:print|speech)(?:\s+and\s[^,]*)?", re.ASCII)
 _SELECTORS_IN_A_LIST = 5000
-_IN_LIST = re.compile(r"(?:[^,(\[]++|\((?:[^()]++|\([^()]*+\))*+\)|\[[^\]]*+\]|[(\[].*)++", re.S)
+_IN_LIST = re.compile(r"(?>[^,(\[]++|\((?>[^()]++|\([^()]*+\))*+\)|\[[^\]]*+\]|[(\[].*)++", re.S)
 _SELECTOR_CHARS = 500
 _REMEMBERED_CHARS = 20_000
 
 # The selectors that every browser takes as the library does. Browsers drop a rule for one bad one.
-_NAME = r"(?:-?[^\W\d]|--|\\[0-9a-f]+ )(?:[\w-]|\\[0-9a-f]+ )*+"
+_NAME = r"(?:-?[^\W\d]|--|\\[0-9a-f]+ )(?>[\w-]|\\[0-9a-f]+ )*+"
 _ATTRIBUTE = rf"""\[ *{_NAME} *(?:[~|^$*]?= *(?:{_NAME}|"[^"?]*"|'[^']*')(?: +i)? *)?\]"""
 _PLACE = (
     r":(?:(?:first|last|only)-(?:child|of-type)|root"
     r"|nth-(?:last-)?(?:child|of-type)\( *(?:odd|even|-?\d{0,4}n(?: *[+-] *\d{1,4})?|\d{1,4}) *\))"
 )
 _SIMPLE = rf"[.#]{_NAME}|{_ATTRIBUTE}|{_PLACE}"
-_INNER = rf"(?:(?:{_NAME}|\*)(?:{_SIMPLE})*+|(?:{_SIMPLE})++)"
-_LOGIC = rf":(?:not|is|where)\( *{_INNER}(?: *, *{_INNER})*+ *\)"
-_COMPOUND = rf"(?:(?:{_NAME}|\*)(?:{_SIMPLE}|{_LOGIC})*+|(?:{_SIMPLE}|{_LOGIC})++)"
+_INNER = rf"(?:(?:{_NAME}|\*)(?>{_SIMPLE})*+|(?>{_SIMPLE})++)"
+_LOGIC = rf":(?:not|is|where)\( *{_INNER}(?> *, *{_INNER})*+ *\)"
+_COMPOUND = rf"(?:(?:{_NAME}|\*)(?>{_SIMPLE}|{_LOGIC})*+|(?>{_SIMPLE}|{_LOGIC})++)"
 _UNDERSTOOD = re.compile(
-    rf"{_COMPOUND}(?:(?: *[>+~] *| +){_COMPOUND})*+(?::has\( *(?:[>+] *)?{_INNER} *\))?"
+    rf"{_COMPOUND}(?>(?: *[>+~] *| +){_COMPOUND})*+(?::has\( *(?:[>+] *)?{_INNER} *\))?"
 )
 _USUAL = (
-    r"\s*+(?:[.#]?[A-Za-z][\w-]{0,60}+(?:[.#][A-Za-z][\w-]{0,60}+){0,4}+(?:\s++|(?=,|\Z))){1,6}+"
+    r"\s*+(?>[.#]?[A-Za-z][\w-]{0,60}+(?>[.#][A-Za-z][\w-]{0,60}+){0,4}+(?:\s++|(?=,|\Z))){1,6}+"
 )
-_USUAL_LIST = re.compile(rf"{_USUAL}(?:,{_USUAL})*+", re.ASCII)
+_USUAL_LIST = re.compile(rf"{_USUAL}(?>,{_USUAL})*+", re.ASCII)
 _ARGUMENTS = re.compile(r":(not|is|where|has)\(((?:[^()]|\([^()]*\))*)\)")
 _COUNTED = re.compile(rf"(#){_NAME}|(\.{_NAME}|\[[^\]]*\]|:[\w-]+(?:\([^()]*\))?)|({_NAME})")
-_CONDITION = re.compile(r"::?[\w-]+(?:\((?:[^()]++|\([^()]*+\))*+\))?|\[[^\]]*+\]|&")
+_CONDITION = re.compile(r"::?[\w-]+(?:\((?>[^()]++|\([^()]*+\))*+\))?|\[[^\]]*+\]|&")
 _NO_SUBJECT = re.compile(r"(?<![^ >+~])\0")
 _NOT_REQUIRED = re.compile(r"\(.*\)|\[.*\]")
 _CLASS = re.compile(r"\.([\w-]+)")

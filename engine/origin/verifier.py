@@ -20,13 +20,13 @@ from postsift.engine.origin.results import (
 
 _HEADERS = 20
 _HEADER_BYTES = 16_000
-_QUOTED = r'"(?:[^"\\]|\\.)*+"'
-_UP_TO_COMMENT = re.compile(rf'(?:[^"(;]+|{_QUOTED})*+')
+_QUOTED = r'"(?>[^"\\]|\\.)*+"'
+_UP_TO_COMMENT = re.compile(rf'(?>[^"(;]+|{_QUOTED})*+')
 _BRACKET = re.compile(r"\\.|[()]")
 _METHOD = re.compile(r" *([a-z0-9-]+) *(?:/ *[0-9]+ *)?= *([a-z]+)(?= |\Z)")
 # The last two choices step over whatever is no property, so that none is found inside it.
 _PROPERTY = re.compile(
-    rf'([\w.-]++) *+=(?: (?![\w.-]++=) *+)?((?:[^ "]+|{_QUOTED})*+)|{_QUOTED}|[^ "]+'
+    rf'([\w.-]++) *+=(?: (?![\w.-]++=) *+)?((?>[^ "]+|{_QUOTED})*+)|{_QUOTED}|[^ "]+'
 )
 _IN_COMMENT = re.compile(r"(?<![\w.])([a-z]++)=(\w+)")
 # RFC 9989's name, Authentication Milter's and Microsoft's, for the policy as it was evaluated.

@@ -14,7 +14,7 @@ from postsift.engine.mail.links import links_in_text
 _FOLD = re.compile(rb"\r?\n[ \t]")
 _PROPERTY = re.compile(
     rb"^(SUMMARY|DESCRIPTION|LOCATION|COMMENT|X-ALT-DESC|URL|ATTACH|CONFERENCE)"
-    rb'(;(?:[^:"\n]|"[^"\n]*")*+)?:([^\r\n]*)',
+    rb'(;(?>[^:"\n]|"[^"\n]*")*+)?:([^\r\n]*)',
     re.MULTILINE | re.IGNORECASE,
 )
 _FILE_NAME = re.compile(rb'FILENAME="?([^";]+)', re.IGNORECASE)
