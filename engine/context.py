@@ -1,6 +1,6 @@
 """What is known of one message so far. Checks read it and add to it, and nothing else."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from postsift.engine.clock import UNLIMITED, Clock
@@ -18,7 +18,7 @@ from postsift.engine.origin.results import Authentication
 from postsift.engine.origin.standing import UNKNOWN, Identity, Standing, standing
 from postsift.engine.reasons import Code, Reason
 from postsift.engine.settings.policy import Policy, RecipientPolicy
-from postsift.engine.verdict import Action, Envelope, Reply, Sender, Stage
+from postsift.engine.verdict import HARSHNESS, Action, Envelope, Reply, Sender, Stage
 
 if TYPE_CHECKING:
     from postsift.engine.origin.resolver import Lookups
@@ -40,6 +40,15 @@ class Refusal(NamedTuple):
 
     reason: Reason
     reply: Reply
+
+
+class Veto(NamedTuple):
+    """The least that happens to every recipient's copy, whatever lists and exemptions say."""
+
+    reason: Reason
+    ruling: Ruling
+    # It then scores like blocked mail.
+    is_certain: bool
 
 
 @dataclass(slots=True)
@@ -103,6 +112,9 @@ class Context:
         self.reasons: list[Reason] = []
         self.stage: Stage = "origin"
         self.ruling: Ruling | None = None
+        self.veto: Veto | None = None
+        # Reasons without points, which are given for allowed and exempt mail too.
+        self.remarks: list[Reason] = []
         # What the model made of the content, before its credit was bounded.
         self.content: ContentScore | None = None
         # The same in points, with the weak signs. Corrections add to this.
@@ -113,6 +125,8 @@ class Context:
         self.is_settled = False
         self.marks_message = True
         self.faults: list[str] = []
+        # Servers that did not answer. They count as faults, but could not have spoken for it.
+        self.outages: list[str] = []
         # What a check passes from one of its steps to a later one, under its own name.
         self.notes: dict[str, object] = {}
 
@@ -127,6 +141,32 @@ class Context:
         """Adds a reason, by default with the points that the policy gives its code."""
         worth = self.policy.points_for(code) if points is None else points
         self.reasons.append(Reason(code.name, text, worth))
+
+    def overrule(self, reason: Reason, ruling: Ruling, is_certain: bool = False) -> None:
+        """Of two vetoes the harsher holds, and else the first."""
+        if not self.veto or HARSHNESS[ruling.action] > HARSHNESS[self.veto.ruling.action]:
+            self.veto = Veto(reason, ruling, is_certain)
+
+    def refuse_all(self, refusal: Refusal) -> None:
+        for recipient in self.accepted:
+            recipient.refusal = refusal
+
+    def aside(self) -> "Context":
+        """The same message for no recipient, to judge it without any effect on its verdict."""
+        envelope = replace(self.envelope, recipients=())
+        other = Context(envelope, self.head, self.policy, self.model, self.feedback, self.clock)
+        other._body = self.message
+        return other
+
+    @property
+    def accepted(self) -> list[Recipient]:
+        """The recipients that were not refused at RCPT."""
+        return [r for r in self.recipients if not r.refusal]
+
+    @property
+    def is_turned_away(self) -> bool:
+        """Whether a veto leaves the message with its sender."""
+        return self.veto is not None and self.veto.ruling.action in ("tempfail", "reject")
 
     @property
     def score(self) -> float:

@@ -13,6 +13,8 @@ import mmap
 import threading
 import time
 
+from postsift.engine.first_seen import FirstSeen
+
 # What is counted, and the second at which that count ends.
 Key = tuple[str, int]
 HOURLY = "/hourly"
@@ -30,6 +32,8 @@ class Counters:
         self._stored: dict[Key, dict[str, int]] = {}
         self._unsent: dict[Key, int] = {}
         self._board: memoryview | None = None
+        # Has a job of its own. Without that, as in a trial, nothing is greylisted.
+        self.first_seen = FirstSeen()
 
     def share_with_children(self) -> None:
         """With the processes that are forked from now on."""

@@ -51,15 +51,15 @@ def scan(
 
 def judge(context: Context, reads_all: bool = False) -> Verdict:
     """The way of a message."""
-    failed = _run(Phase.RCPT, context) if refuses_at_rcpt(context.policy) else []
-    if context.undecided:
-        failed += _run(Phase.HEADER, context)
-    if context.undecided:
-        failed += _run(Phase.BODY, context)
-        failed += _run(Phase.AFTER, context)
-    elif reads_all:
-        with suppress(Exception):  # the verdict does not depend on it
-            context.extract  # noqa: B018
+    try:
+        failed = _examine(context, reads_all)
+    except TimeoutError:
+        # Or a message that is slow to read would carry a virus through.
+        failed = _run(Phase.FINAL, context)
+        if not context.veto:
+            raise
+    else:
+        failed += _run(Phase.FINAL, context)
     verdict = decide(context)
     if verdict.action == "accept" and (missing := [c.name for c in failed if c.is_essential]):
         verdict = unscanned(f"the check {missing[0]} failed", context.envelope, context.policy)
@@ -83,19 +83,34 @@ def refuses_at_rcpt(policy: Policy) -> bool:
     return not policy.actions.observe and any(wanted)
 
 
+def _examine(context: Context, reads_all: bool) -> list[Check]:
+    failed = _run(Phase.RCPT, context) if refuses_at_rcpt(context.policy) else []
+    if context.undecided:
+        failed += _run(Phase.HEADER, context)
+    if context.undecided:
+        failed += _run(Phase.BODY, context)
+        failed += _run(Phase.AFTER, context)
+    elif reads_all:
+        with suppress(Exception):  # the verdict does not depend on it
+            context.extract  # noqa: B018
+    return failed
+
+
 def _run(phase: Phase, context: Context) -> list[Check]:
     """Returns the checks that failed. Each costs only itself."""
     failed = []
+    is_final = phase is Phase.FINAL
+    clock = UNLIMITED if is_final else context.clock
     for check, step in _STEPS[phase]:
-        if context.is_settled:
+        if context.is_settled and not is_final:
             break
         if step.is_wanted and not step.is_wanted(context.policy):
             continue
-        context.clock.check()
+        clock.check()
         try:
             check.run(phase, context)
         except Exception as error:
-            context.clock.check()
+            clock.check()
             log.exception("the check %s failed", check.name)
             context.add(CHECK_FAILED, f"the check {check.name} failed with {type(error).__name__}")
             context.faults.append(check.name)
@@ -109,7 +124,7 @@ def _with_findings(verdict: Verdict, context: Context) -> Verdict:
     return verdict._replace(
         marks_message=context.marks_message,
         authentication=format_header(own_id, own) if own else "",
-        faults=(*context.faults, *(message.faults if message else ())),
+        faults=(*context.faults, *context.outages, *(message.faults if message else ())),
         sender=context.sender,
         head=context.head,
         message=message,

@@ -1,7 +1,7 @@
 """What goes into a scan beside the message, and what comes out."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from postsift.engine.content.extract import Extract
 from postsift.engine.mail.message import Head, Message
@@ -9,9 +9,10 @@ from postsift.engine.reasons import Reason
 
 # From the mildest to the harshest. `tempfail` defers the message.
 Action = Literal["accept", "tag", "quarantine", "tempfail", "reject", "discard"]
-Stage = Literal["origin", "rule", "feedback", "svm", "lstm", "limit", "error"]
+Stage = Literal["origin", "rule", "feedback", "svm", "lstm", "limit", "error", "greylist", "virus"]
 Proof = Literal["proven", "unproven", "dns-failed"]
 
+HARSHNESS: dict[Action, int] = {action: rank for rank, action in enumerate(get_args(Action))}
 _SPAM_ACTIONS = ("tag", "quarantine", "reject", "discard")
 
 
@@ -28,6 +29,8 @@ class Envelope:
     login: str = ""
     # Handed over by the sendmail command, where a recipient cannot be refused on its own.
     is_local: bool = False
+    # At RCPT, where `recipients` is only the new one: how many were accepted before it.
+    earlier_recipients: int = 0
 
 
 class Sender(NamedTuple):

@@ -91,7 +91,7 @@ class Session:
     def rcpt(self, context: Context, address: bytes, *parameters: bytes) -> int:
         recipient = address.decode(errors="replace")
         if not self._protocol & milter.P_NR_RCPT:
-            envelope = self._envelope((recipient,))
+            envelope = self._envelope((recipient,), len(self._recipients))
             if refusal := self._service.screen(envelope, _macro(context, "i")):
                 return self._apply(context, refusal, self._service.policy)
         self._recipients.append(recipient)
@@ -142,10 +142,10 @@ class Session:
             self._service.in_flight.discard(self)
         return milter.CONTINUE
 
-    def _envelope(self, recipients: tuple[str, ...]) -> Envelope:
+    def _envelope(self, recipients: tuple[str, ...], earlier: int = 0) -> Envelope:
         sender = canonical_address(self._sender)
         return Envelope(
-            self._client_ip, self._helo, sender, recipients, self._login, self._is_local
+            self._client_ip, self._helo, sender, recipients, self._login, self._is_local, earlier
         )
 
     def _apply(self, context: Context, verdict: Verdict, policy: Policy) -> int:

@@ -1,14 +1,13 @@
-"""Socket addresses as the command line writes them."""
+"""The sockets that the daemon listens on."""
 
 import grp
 import os
 import socket
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from postsift.engine.endpoints import split_host_port
+from postsift.engine.endpoints import Endpoint
 from postsift.engine.errors import PostsiftError
 
 _BACKLOG = 1024
@@ -22,40 +21,7 @@ class Sockets(NamedTuple):
     metrics: socket.socket | None
 
 
-@dataclass(frozen=True)
-class Address:
-    path: Path | None = None
-    host: str = ""
-    port: int = 0
-
-    @classmethod
-    def parse(cls, text: str) -> "Address":
-        kind, _, rest = text.partition(":")
-        if kind in ("unix", "local") and rest:
-            return cls(Path(rest).absolute())
-        try:
-            return cls(None, *split_host_port(rest if kind in ("inet", "inet6") else text))
-        except ValueError as error:
-            raise ValueError(f"{text!r} is neither unix:PATH nor inet:HOST:PORT") from error
-
-    def __str__(self) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"unix:{self.path}" if self.path else f"inet:{host}:{self.port}"
-
-    def connect(self, timeout: float) -> socket.socket:
-        if not self.path:
-            connection = socket.create_connection((self.host, self.port), timeout)
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            return connection
-        connection = socket.socket(socket.AF_UNIX)
-        try:
-            connection.settimeout(timeout)
-            connection.connect(str(self.path))
-        except OSError:
-            connection.close()
-            raise
-        return connection
-
+class Address(Endpoint):
     def listen(self, group: str | None = None) -> socket.socket:
         """Non-blocking, because workers that share it race for each connection."""
         try:

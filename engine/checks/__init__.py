@@ -9,6 +9,7 @@ from postsift.engine.checks import (
     attachments,
     authentication,
     blocklists,
+    clamav,
     contacts,
     content,
     corrections,
@@ -16,18 +17,23 @@ from postsift.engine.checks import (
     evidence,
     exemptions,
     forgery,
+    greylist,
     gtube,
     impersonation,
+    inbound,
     limits,
     links,
     lists,
     look_alikes,
+    outbound,
     rules,
     sender,
     traps,
 )
 
 CHECKS = (
+    # First, so that clamd works beside all the others, and on exempt mail too.
+    clamav.CHECK,
     exemptions.CHECK,
     limits.CHECK,
     gtube.CHECK,
@@ -51,4 +57,8 @@ CHECKS = (
     evidence.CHECK,
     corrections.CHECK,
     traps.CHECK,
+    greylist.CHECK,
+    # These two count what the others have let through.
+    outbound.CHECK,
+    inbound.CHECK,
 )

@@ -23,6 +23,9 @@ class Phase(IntEnum):
     BODY = auto()
     # The score is known, and what is left to do differs between recipients.
     AFTER = auto()
+    # For all mail: allowed, exempt and past its deadline too. A step may `overrule` the rest, and
+    # must watch the clock itself.
+    FINAL = auto()
 
 
 class Needs(Enum):

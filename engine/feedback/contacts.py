@@ -40,7 +40,7 @@ def contacts_made(envelope: Envelope, head: Head, is_from_colleague: bool = Fals
         keys += _keys_of_domain(owner)
     return [
         *keys,
-        *map(_key, addresses),
+        *map(key_of, addresses),
         *map(_hash, _MESSAGE_ID.findall(head.first(b"message-id"))),
     ]
 
@@ -55,7 +55,7 @@ def is_reply(contacts: Set[int], head: Head) -> bool:
 
 
 def was_written_to(contacts: Set[int], address: str) -> bool:
-    return _key(canonical_address(address)) in contacts
+    return key_of(canonical_address(address)) in contacts
 
 
 def sighting(contacts: Set[int], party: str, now: float) -> list[int]:
@@ -70,12 +70,12 @@ def is_familiar(contacts: Set[int], party: str, now: float) -> bool:
 
 
 def _weekly_keys(party: str, now: float) -> range:
-    this_week = _key(f"seen {party}") + int(now // _WEEK)
+    this_week = key_of(f"seen {party}") + int(now // _WEEK)
     return range(this_week - _WEEKS_BACK, this_week + 1)
 
 
 def is_known_domain(contacts: Set[int], owner: str) -> bool:
-    return _key(f"domain {owner}") in contacts
+    return key_of(f"domain {owner}") in contacts
 
 
 def resembles_known_domain(contacts: Set[int], owner: str) -> bool:
@@ -85,7 +85,7 @@ def resembles_known_domain(contacts: Set[int], owner: str) -> bool:
 def writes_from(contacts: Set[int], name: str, owners: Iterable[str]) -> bool:
     """Whether someone of this name sends mail from one of these registered domains."""
     key = whole_name(name)
-    return bool(key) and any(_key(f"name {owner} {key}") in contacts for owner in owners)
+    return bool(key) and any(key_of(f"name {owner} {key}") in contacts for owner in owners)
 
 
 def _name_of_writer(head: Head, has_logged_in: bool) -> list[int]:
@@ -95,24 +95,24 @@ def _name_of_writer(head: Head, has_logged_in: bool) -> list[int]:
     is_own = not is_role(mailbox) and (has_logged_in or is_named_after(mailbox, name))
     if not is_own or b"list-id" in head.by_name or " via " in name or not (key := whole_name(name)):
         return []
-    return [_key(f"name {owner} {key}")]
+    return [key_of(f"name {owner} {key}")]
 
 
 def _keys_of_domain(owner: str) -> list[int]:
     label, _, ending = owner.partition(".")
     if not ending or owner in domains("free-mail"):
         return []
-    return [_key(f"domain {owner}"), *(_key(f"like {mark}.{ending}") for mark in marks(label))]
+    return [key_of(f"domain {owner}"), *(key_of(f"like {mark}.{ending}") for mark in marks(label))]
 
 
 @lru_cache(maxsize=1024)
 def _probes_of_domain(owner: str) -> tuple[int, ...]:
     label, _, ending = owner.partition(".")
     endings = {ending, MISTAKEN_ENDINGS.get(ending, ending)}
-    return tuple([_key(f"like {probe}.{each}") for probe in probes(label) for each in endings])
+    return tuple([key_of(f"like {probe}.{each}") for probe in probes(label) for each in endings])
 
 
-def _key(name: str) -> int:
+def key_of(name: str) -> int:
     return _hash(name.encode(errors="replace"))
 
 

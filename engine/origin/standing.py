@@ -86,3 +86,12 @@ def is_blocked_by_envelope(
         if lists.allow or lists.allow_unverified:
             return None
     return None
+
+
+def blocked_address(scopes: Sequence[Lists], names: Sequence[tuple[str, str]]) -> Reason | None:
+    """A block entry for one of these very addresses, each given with its role."""
+    for lists in scopes:
+        for role, address in names:
+            if (block := best_match(lists.block, address)) and "@" in block.entry:
+                return BLOCKED.because(f"{role} {address} matches block entry {block}")
+    return None

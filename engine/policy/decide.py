@@ -1,7 +1,5 @@
 """From what the checks found to each recipient's verdict, and to that of the copy they share."""
 
-from typing import get_args
-
 from postsift.engine.checks.allowed import ALLOW_SET_ASIDE
 from postsift.engine.checks.corrections import ACCEPTING, DECISIVE
 from postsift.engine.checks.evidence import lift_to
@@ -10,7 +8,7 @@ from postsift.engine.context import Context, Recipient
 from postsift.engine.reasons import Reason, register
 from postsift.engine.settings.policy import LISTED_POINTS
 from postsift.engine.settings.sections import Thresholds
-from postsift.engine.verdict import Action, RecipientVerdict, Reply, Stage, Verdict
+from postsift.engine.verdict import HARSHNESS, Action, RecipientVerdict, Reply, Stage, Verdict
 
 ONLY_TAGGED = register(
     "ONLY_TAGGED", "It is tagged where it would have been held or refused, and why.", "verdict"
@@ -18,7 +16,6 @@ ONLY_TAGGED = register(
 SHARED_COPY = register(
     "SHARED_COPY", "Its recipients' verdicts differ, and they share one copy.", "verdict"
 )
-_HARSHNESS = {action: rank for rank, action in enumerate(get_args(Action))}
 _USUAL_REPLIES: dict[Action, Reply] = {
     "reject": Reply("550", "5.7.1", "Rejected as spam"),
     "tempfail": Reply("451", "4.7.1", "Try again later"),
@@ -70,6 +67,11 @@ def _verdict_for(
     if cause := _why_only_tagged(action, recipient, context):
         reasons.append(ONLY_TAGGED.because(f"tagged instead of {action}: {cause}"))
         action = "tag"
+    reasons += context.remarks
+    if (veto := context.veto) and HARSHNESS[veto.ruling.action] >= HARSHNESS[action]:
+        action, stage, reply = veto.ruling
+        reasons = [*(r for r in reasons if r.code != ONLY_TAGGED.name), veto.reason]
+        score = LISTED_POINTS if veto.is_certain else score
     reply = reply or _USUAL_REPLIES[action] if action in _USUAL_REPLIES else None
     return RecipientVerdict(address, action, score, stage, tuple(reasons), required, reply)
 
@@ -140,4 +142,4 @@ def _shared_verdict(own: list[RecipientVerdict], context: Context) -> RecipientV
 
 
 def _severity(verdict: RecipientVerdict) -> tuple[int, float, float]:
-    return _HARSHNESS[verdict.action], verdict.score, -verdict.required
+    return HARSHNESS[verdict.action], verdict.score, -verdict.required

@@ -37,7 +37,16 @@ SYSTEM_POLICY = Path("/etc/postsift/policy.toml")
 _KEYS = {name: settings_of(section) for name, section in SECTIONS.items()} | {"points": POINTS}
 _TABLES = sorted([*_KEYS, "recipients", "rules"])
 _OWNERS = {key: name for name, keys in reversed(_KEYS.items()) for key in keys}
-_AFTER_RULES = ("evidence", "corrections", "traps", "verdict")
+_AFTER_RULES = (
+    "evidence",
+    "corrections",
+    "traps",
+    "clamav",
+    "greylist",
+    "outbound",
+    "inbound",
+    "verdict",
+)
 
 
 class PolicyError(PostsiftError):

@@ -43,7 +43,10 @@ def unscanned(cause: str, envelope: Envelope, policy: Policy) -> Verdict:
 
 
 def observed(verdict: Verdict, policy: Policy) -> Verdict:
-    if not (policy.actions.observe and verdict.marks_message):
+    if not policy.actions.observe:
+        return verdict
+    actions = {verdict.action, *(each.action for each in verdict.recipients)}
+    if not verdict.marks_message and actions == {"accept"}:
         return verdict
     reason = _WOULD[verdict.action].because(f"only observing; would {verdict.action}")
     return verdict._replace(

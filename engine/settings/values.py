@@ -110,6 +110,7 @@ def _header_patterns(value: Any) -> tuple[tuple[bytes, Any], ...]:
 
 FLAG = Kind("true or false", _flag)
 THRESHOLD = Kind("points or false", lambda v: math.inf if v is False else number().convert(v))
+LIMIT = or_false(whole_number(1, 10_000_000))
 HOST_NAME = text("a host name", r"[A-Za-z0-9_.-]*", lower=True)
 DOMAINS = list_of(text("a domain", r"[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)+\.?", lower=True))
 ENTRIES = list_of(_checked_by(ENTRY_FORMS, parse_entry))

@@ -31,12 +31,15 @@ class Alert(NamedTuple):
     text: str
     client: str
 
+    @property
+    def gravity(self) -> int:
+        return get_args(AlertKind).index(self.kind)
+
     def covers(self, later: "Alert", suspension: Suspension) -> bool:
         """Whether the two are one incident. The admin's `resume` ends an incident."""
         if not suspension.is_suspended and suspension.time > self.time:
             return False
-        gravity = get_args(AlertKind).index
-        is_graver = gravity(later.kind) > gravity(self.kind)
+        is_graver = later.gravity > self.gravity
         return later.time - self.time < (_BURST_SECONDS if is_graver else INCIDENT_SECONDS)
 
 
@@ -53,6 +56,12 @@ class Figures:
     busiest_hour: int = 0
     # Of the latest message.
     time: float = 0.0
+
+    def add(self, more: "Figures") -> None:
+        for name in _SUMMED:
+            setattr(self, name, getattr(self, name) + getattr(more, name))
+        self.busiest_hour = max(self.busiest_hour, more.busiest_hour)
+        self.time = max(self.time, more.time)
 
 
 def today() -> int:
@@ -87,10 +96,17 @@ def figures_since(database: Database, day: int) -> dict[str, Figures]:
 
 
 def usual_volume(database: Database, login: str) -> int:
-    """Its busiest hour before today. Days on which it sent mostly spam set no standard."""
+    """Its busiest hour before today, or before the admin last said that all is well."""
+    is_recent = suspensions.c.time > time.time() - KEPT_DAYS * 86400
+    accepted = select(suspensions.c.volume).where(suspensions.c.login == login, is_recent)
+    return max(_busiest_hour(database, login, today() - 1), database.value(accepted) or 0)
+
+
+def _busiest_hour(database: Database, login: str, last_day: int) -> int:
+    """Days on which it sent mostly spam set no standard."""
     is_sound = sendings.c.spam * 2 < sendings.c.messages
-    earlier = sendings.c.login == login, sendings.c.day < today(), is_sound
-    return int(database.value(select(func.max(sendings.c.busiest_hour)).where(*earlier)) or 0)
+    days = sendings.c.login == login, sendings.c.day <= last_day, is_sound
+    return int(database.value(select(func.max(sendings.c.busiest_hour)).where(*days)) or 0)
 
 
 def raise_alert(database: Database, alert: Alert) -> Alert:
@@ -118,6 +134,8 @@ def set_suspension(database: Database, login: str, is_suspended: bool, who: str)
         change, before = next_change(database), suspension_of(database, login)
         # The later word wins on every host, even if this one's clock is behind.
         said = {"is_suspended": int(is_suspended), "time": max(time.time(), before.time + 0.001)}
+        is_all_well = not (is_suspended or before.is_suspended)
+        said["volume"] = _busiest_hour(database, login, today()) if is_all_well else 0
         if not (is_suspended and before.is_suspended):
             put_suspensions(database, [{"login": login, "who": who, **said}], change)
     return before

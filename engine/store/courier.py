@@ -9,7 +9,7 @@ from itertools import islice
 from sqlalchemy import select
 
 from postsift.engine.errors import StoreError
-from postsift.engine.store import accounts, history, list_entries, tables
+from postsift.engine.store import accounts, greylist, history, list_entries, tables
 from postsift.engine.store.corrections import put_contacts, put_corrections, put_layers
 from postsift.engine.store.counters import put_counts
 from postsift.engine.store.database import Database, Values
@@ -31,6 +31,7 @@ _BOTH_WAYS = {
     tables.suspensions: accounts.put_suspensions,
     tables.sendings: accounts.put_sendings,
     tables.alerts: accounts.put_alerts,
+    tables.greylist: greylist.put_times,
 }
 log = logging.getLogger(__name__)
 

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from postsift.engine.checks import corrections
+from postsift.engine.checks.outbound import OUTBOUND_SPAM
 from postsift.engine.feedback.contacts import contacts_made, sighting
 from postsift.engine.feedback.lesson import UNKNOWN, Lesson, Provenance, lesson_of
 from postsift.engine.feedback.provenance import provenance_of
@@ -99,7 +100,7 @@ class HistoryEntry(NamedTuple):
         when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(self.time))
         name = f"{self.host}/{self.queue_id}" if self.queue_id else self.name
         route = f"{self.sender or self.author or '<>'} -> {','.join(self.recipients[:3])}"
-        subject = self.subject[:60]
+        subject = f"(login {self.details.login})" if self.details.login else self.subject[:60]
         return f"{when}  {name}  {self.action:10} {self.score:6.1f}  {route}  {subject}"
 
     def without_text(self) -> "HistoryEntry":
@@ -116,6 +117,8 @@ class Search:
     subject: str = ""
     # Exactly this recipient, in canonical form.
     address: str = ""
+    # Exactly this login, in any case of the ASCII letters.
+    login: str = ""
     action: str = ""
     queue_id: str = ""
     host: str = ""
@@ -152,8 +155,14 @@ def is_own_merit(stage: Stage, reasons: Iterable[Reason]) -> bool:
     return stage in ("svm", "lstm") and not corrections.CHECK.own(credits)
 
 
+def _is_in_doubt(verdict: Verdict) -> bool:
+    """Those whom a thief writes to are no correspondents of the site."""
+    is_like_spam = any(reason.code == OUTBOUND_SPAM.name for reason in verdict.reasons)
+    return is_like_spam or verdict.action in ("tempfail", "reject")
+
+
 def _contacts(envelope: Envelope, verdict: Verdict, policy: Policy, known: Set[int]) -> list[int]:
-    if not (head := verdict.head):
+    if not (head := verdict.head) or (envelope.login and _is_in_doubt(verdict)):
         return []
     if verdict.is_spam or not (verdict.sender and verdict.sender.author == "proven"):
         return contacts_made(envelope, head)

@@ -114,6 +114,8 @@ def _conditions(database: Database, search: Search) -> Iterator[ColumnElement[bo
         yield tuple_(history.c.id, history.c.host).in_(
             theirs.where(recipients.c.address == search.address)
         )
+    if search.login:
+        yield database.contains(history.c.details, f'"login":{_encode(search.login).decode()}')
     body = select(extracts.c.body).where(_ITS_EXTRACT).correlate(history).scalar_subquery()
     parts: list[tuple[str, list[ColumnElement[Any]]]] = [
         (search.sender.lower(), [history.c.sender, history.c.author]),

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Table, and_, bindparam, delete, or_, selec
 
 from postsift.engine.reasons import CODES
 from postsift.engine.settings.sections import History
-from postsift.engine.store import accounts, corrections, counters
+from postsift.engine.store import accounts, corrections, counters, greylist
 from postsift.engine.store.database import Database
 from postsift.engine.store.entries import IDS_A_MINUTE, Details, first_id_at, without_quotations
 from postsift.engine.store.history import first_id
@@ -31,6 +31,7 @@ def prune(database: Database, limits: History, host: str | None = None) -> Histo
     corrections.prune_contacts(database, now)
     counters.prune(database, now)
     accounts.prune(database, now)
+    greylist.prune(database, now)
     scrubbed = setting(database, "scrubbed")
     if has_wiped or (scrubbed and limits.keeps_text):
         set_setting(database, "scrubbed", scrubbed := "")

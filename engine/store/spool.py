@@ -51,3 +51,11 @@ def take(database: Database, kind: str, seconds: float) -> Item | None:
 
 def remove(database: Database, name: str) -> bool:
     return database.execute(delete(spool).where(spool.c.id == name)) > 0
+
+
+def put_off(database: Database, name: str, seconds: float) -> None:
+    database.execute(update(spool).where(spool.c.id == name).values(due=time.time() + seconds))
+
+
+def has_any(database: Database, kind: str) -> bool:
+    return database.value(select(spool.c.id).where(spool.c.kind == kind).limit(1)) is not None

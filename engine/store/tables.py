@@ -134,6 +134,8 @@ suspensions = Table(
     Column("is_suspended", Integer),
     Column("who", Text),
     Column("time", Double),
+    # The recipients in an hour that the admin has thereby called usual.
+    Column("volume", BigInteger),
     Column("change", BigInteger),
     Index("suspensions_by_change", "change"),
 )

@@ -38,6 +38,7 @@ def _diagnoses(
     from postsift.doctor import diagnosis, mta, service
     from postsift.doctor.diagnosis import Diagnosis
     from postsift.doctor.wiring import check_wiring
+    from postsift.engine.checks.clamav import ClamavSettings
     from postsift.engine.policy.lint import warnings
     from postsift.engine.settings.policy import Policy
 
@@ -61,6 +62,8 @@ def _diagnoses(
         yield (database := service.check_database(databases))
         if database.level == "ok":
             yield from service.check_service_user(databases, address)
+        if policy and (clamav := policy[ClamavSettings]).socket:
+            yield service.check_clamd_for_service(clamav, databases, address)
     except (PostsiftError, OSError) as error:
         yield Diagnosis("problem", str(error))
     if policy:

@@ -48,6 +48,7 @@ def _moment(context: click.Context, parameter: click.Parameter, text: str | None
 @click.option(
     "--to", "--recipient", "recipient", default="", metavar="TEXT", help="In a recipient."
 )
+@click.option("--login", default="", help="Sent with this SMTP AUTH login.")
 @click.option("--action", type=click.Choice(ACTIONS))
 @click.option("--text", default="", help="In the subject, the Message-ID or the kept text.")
 @click.option("--host", default="", help="Judged by this host.")
@@ -73,8 +74,10 @@ def history(
 
     search = Search(**wanted, since=first_id_at(since) if since else 0)
     search = search if until is None else replace(search, until=first_id_at(until))
-    if corrections and (name or summary or search.action or search.host):
-        raise click.UsageError("--corrections does not go with --id, --summary, --action or --host")
+    if corrections and (name or summary or search.action or search.host or search.login):
+        raise click.UsageError(
+            "--corrections does not go with --id, --summary, --action, --host or --login"
+        )
     site = options.current_site()
     if name:
         facts = _explained(site.history.entry(name, search.host), site)
@@ -111,6 +114,7 @@ def _facts(entry: "HistoryEntry") -> dict[str, Any]:
         "reasons": [reason._asdict() for reason in entry.details.reasons],
         "client": entry.client,
         "helo": entry.details.helo,
+        "login": entry.details.login,
         "sender": entry.sender,
         "recipients": entry.recipients,
         "actions": entry.actions,
@@ -136,6 +140,7 @@ def _in_full(facts: dict[str, Any]) -> str:
     envelope = {
         "Time": facts["time"],
         "Client": f"{facts['client']} {facts['helo']}".strip(),
+        "Login": facts["login"],
         "Sender": facts["sender"],
         "To": ", ".join(facts["recipients"]),
         "Id": facts["message_id"],

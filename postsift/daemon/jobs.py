@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from postsift.daemon.accounts import AccountWatch
 from postsift.daemon.learning import Refitting, Traps
 from postsift.daemon.reloader import Reloader
 from postsift.daemon.scheduler import Scheduler
-from postsift.engine.counters import Counters
 from postsift.engine.errors import BusyStore
 from postsift.engine.settings.sections import History
 from postsift.engine.store import corrections, counters, retention
@@ -30,10 +30,15 @@ class LocalJobs:
     """A worker's jobs, on the database in the state folder."""
 
     def __init__(
-        self, scheduler: Scheduler, reloader: Reloader, count_dropped: Callable[[int], None]
+        self,
+        scheduler: Scheduler,
+        reloader: Reloader,
+        count_dropped: Callable[[int], None],
+        count_alert: Callable[[], None] = lambda: None,
     ) -> None:
         self.history = HistoryWriter(count_dropped)
-        self.counters = Counters()
+        self.counters = reloader.counters
+        self.accounts = AccountWatch(scheduler, reloader, count_alert)
         self.traps = Traps(reloader)
         self._reloader = reloader
         local = reloader.databases.local
@@ -72,6 +77,7 @@ class LocalJobs:
             if self.history.waiting:
                 self.history.write(database, policy.history)
             self.traps.write(database)
+            self.accounts.write(database)
             if self.counters.unsent() or self._counted != self._reloader.feedback.cursor:
                 self._counted = counters.exchange(
                     database, self.counters, policy.host, self._counted

@@ -18,7 +18,7 @@ class _Collector(Collector):
         self._status = status
 
     def collect(self) -> Iterator[Metric]:
-        seconds, faults, dropped, verdicts, durations = self._status.totals()
+        seconds, faults, dropped, alerts, verdicts, durations = self._status.totals()
         messages = CounterMetricFamily("postsift_messages", "Verdicts.", labels=["action", "stage"])
         for labels, count in verdicts.items():
             messages.add_metric(labels, count)
@@ -33,6 +33,7 @@ class _Collector(Collector):
         yield CounterMetricFamily("postsift_worker_replacements", "Died, hung or grew.", replaced)
         yield CounterMetricFamily("postsift_step_faults", "Steps of a scan that failed.", faults)
         yield CounterMetricFamily("postsift_dropped_verdicts", "Not in the history.", dropped)
+        yield CounterMetricFamily("postsift_outbound_alerts", "Logins that may be stolen.", alerts)
         fails = GaugeMetricFamily("postsift_database_failing", "1 if so.", labels=["database"])
         fails.add_metric(["local"], any(each.database_fails for each in self._status.workers))
         fails.add_metric(["shared"], self._status.courier.database_fails)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from postsift.engine.content.model import Model
 from postsift.engine.content.model_files import STARTER, load_model
+from postsift.engine.counters import Counters
 from postsift.engine.errors import PostsiftError
 from postsift.engine.feedback.feedback import Feedback
 from postsift.engine.files import Stamp, stamp
@@ -41,6 +42,8 @@ class Reloader:
         self.databases = databases
         self.state = state = databases.state
         self.feedback = Feedback()
+        self.counters = Counters()
+        self.counters.share_with_children()
         self._policy_watch = _Watch((policy_path,) if policy_path else ())
         self._model_watch = _Watch((state.pointer,))
         self.policy = self._written = load_policy(policy_path)

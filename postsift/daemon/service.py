@@ -88,6 +88,8 @@ class Service:
     def _report(self, envelope: Envelope, verdict: Verdict, queue_id: str, seconds: float) -> None:
         self._own_status.count(verdict.action, verdict.stage, seconds, len(verdict.faults))
         try:
+            if envelope.login:
+                self._jobs.accounts.notice(envelope, verdict)
             if envelope.client_ip or queue_id != TRIAL_QUEUE_ID:
                 contacts = self.reloader.feedback.contacts
                 self._jobs.history.add(entry_of(envelope, verdict, queue_id, self.policy, contacts))
@@ -103,6 +105,7 @@ class Service:
             stage=verdict.stage,
             time_ms=round(seconds * 1000, 2),
             client=envelope.client_ip,
+            **({"login": envelope.login} if envelope.login else {}),
             sender=envelope.sender or "",
             reasons=",".join([reason.code for reason in verdict.reasons]),
             **({"detail": "; ".join(details)} if details else {}),

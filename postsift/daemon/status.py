@@ -27,7 +27,7 @@ SILENCE = 2.0
 _SCANS = 64
 _SUSPECTS = 256
 # The cells of one process.
-_BEAT, _DATABASE_FAILS, _SECONDS, _FAULTS, _DROPPED, _VERDICTS = range(6)
+_BEAT, _DATABASE_FAILS, _SECONDS, _FAULTS, _DROPPED, _ALERTS, _VERDICTS = range(7)
 _HISTOGRAM = _VERDICTS + len(ACTIONS) * len(STAGES)
 _SCANNING = _HISTOGRAM + len(SECONDS_BUCKETS) + 1
 _CELLS = _SCANNING + _SCANS
@@ -41,6 +41,7 @@ class Totals(NamedTuple):
     seconds: float
     faults: float
     dropped: float
+    alerts: float
     verdicts: dict[tuple[Action, Stage], float]
     # Messages in each of SECONDS_BUCKETS, and beyond the last.
     durations: list[float]
@@ -80,6 +81,10 @@ class ProcessStatus:
     def count_dropped(self, verdicts: int) -> None:
         with self._lock:
             self._cells[_DROPPED] += verdicts
+
+    def count_alert(self) -> None:
+        with self._lock:
+            self._cells[_ALERTS] += 1
 
     def begin_scan(self, fingerprint: int) -> int | None:
         with self._lock:
@@ -131,7 +136,7 @@ class DaemonStatus:
 
     def totals(self) -> Totals:
         columns = zip(*(each.counts() for each in (*self.workers, self.courier)), strict=True)
-        seconds, faults, dropped, *counts = map(math.fsum, columns)
+        seconds, faults, dropped, alerts, *counts = map(math.fsum, columns)
         kinds = [(action, stage) for action in ACTIONS for stage in STAGES]
         verdicts = dict(zip(kinds, counts, strict=False))
-        return Totals(seconds, faults, dropped, verdicts, counts[len(kinds) :])
+        return Totals(seconds, faults, dropped, alerts, verdicts, counts[len(kinds) :])

@@ -6,6 +6,7 @@ import signal
 import socket
 import time
 
+from postsift.daemon.greylisting import Greylisting
 from postsift.daemon.jobs import LocalJobs
 from postsift.daemon.log import Journal
 from postsift.daemon.reloader import Reloader
@@ -47,7 +48,13 @@ class Worker:
         # The supervisor reads the same files, and reports on them once.
         logging.getLogger(Reloader.__module__).disabled = True
         self._scheduler = Scheduler()
-        self._jobs = LocalJobs(self._scheduler, reloader, own_status.count_dropped)
+        self._jobs = LocalJobs(
+            self._scheduler, reloader, own_status.count_dropped, own_status.count_alert
+        )
+        self._greylisting = Greylisting(
+            self._scheduler, reloader, lambda: status.courier.database_fails
+        )
+        self._greylisting.start_if_wanted()
         self._service = Service(
             reloader, status, own_status, self._jobs, journal, lambda: self._listener.wake_pool()
         )
@@ -85,6 +92,7 @@ class Worker:
         if forced := signal.SIGHUP in self._signals:
             self._signals.discard(signal.SIGHUP)
         self._reloader.refresh(forced)
+        self._greylisting.start_if_wanted()
 
     def _tick(self, seconds: float = TICK) -> None:
         if not self._listener.is_alive:

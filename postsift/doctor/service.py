@@ -8,8 +8,10 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
+from postsift.doctor.clamav import check_clamd
 from postsift.doctor.diagnosis import Diagnosis
 from postsift.doctor.process import Process
+from postsift.engine.checks.clamav import ClamavSettings
 from postsift.engine.checks.gtube import GTUBE
 from postsift.engine.errors import PostsiftError
 from postsift.engine.settings.policy import Policy
@@ -58,8 +60,8 @@ def check_database(databases: Databases) -> Diagnosis:
     return Diagnosis("ok", f"the database answers: {name}" if name else "there is no history yet")
 
 
-def check_service_user(databases: Databases, address: Address) -> Iterator[Diagnosis]:
-    """Root can open everything, so the checks are made again as the daemon's user."""
+def _service_of(databases: Databases, address: Address) -> tuple[Databases, str, int, int]:
+    """The daemon's own databases, and its user's name, uid and gid."""
     if running := Process.listening_on(address):
         folder, url = running.path("state") or databases.state.folder, running.setting("database")
         databases, uid, gid = (
@@ -72,6 +74,23 @@ def check_service_user(databases: Databases, address: Address) -> Iterator[Diagn
         ids = [(a.pw_uid, a.pw_gid) for a in pwd.getpwall() if a.pw_name == "postsift"]
         uid, gid = ids[0] if ids and is_installed else (os.geteuid(), os.getegid())
     user = next((account.pw_name for account in pwd.getpwall() if account.pw_uid == uid), str(uid))
+    return databases, user, uid, gid
+
+
+def check_clamd_for_service(
+    settings: ClamavSettings, databases: Databases, address: Address
+) -> Diagnosis:
+    _, user, uid, gid = _service_of(databases, address)
+    found = check_clamd(settings)
+    if found.level == "problem" or os.geteuid() != 0 or uid == 0:
+        return found
+    with _acting_as(user, uid, gid):
+        return check_clamd(settings, user)
+
+
+def check_service_user(databases: Databases, address: Address) -> Iterator[Diagnosis]:
+    """Root can open everything, so the checks are made again as the daemon's user."""
+    databases, user, uid, gid = _service_of(databases, address)
     if os.geteuid() not in (0, uid):
         yield Diagnosis("warning", f"what {user} may open is not checked", "Run doctor with sudo.")
         return

@@ -205,6 +205,7 @@ def _add_accounts_and_greylist() -> None:
             sa.Column("is_suspended", sa.Integer),
             sa.Column("who", sa.Text),
             sa.Column("time", sa.Double),
+            sa.Column("volume", sa.BigInteger),
         ],
         "sendings": [
             sa.Column("login", sa.Text, primary_key=True),
