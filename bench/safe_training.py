@@ -80,9 +80,11 @@ def main(corpora, starters, only):
         rows = on_list_ham(corpora, blind_starter(corpora, starters))
         print_table(["List ham + spam", "Other ham flagged", "More of that spam caught"], rows)
     if only != "lists":
-        starter = blind_starter(corpora, starters, NAMES)
-        rows = (row for name in NAMES[:2] for row in on_the_first(corpora / name, starter))
-        print_table(["The first", "Later ham flagged", "Later spam caught"], rows)
+        for title, without in (("no old corpus", NAMES), ("the other two", NAMES[:1])):
+            starter = blind_starter(corpora, starters, without)
+            rows = (row for name in without[:2] for row in on_the_first(corpora / name, starter))
+            header = [f"With a starter of {title}, the first", "Later ham flagged"]
+            print_table([*header, "Later spam caught"], rows)
 
 
 if __name__ == "__main__":

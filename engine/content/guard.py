@@ -1,8 +1,8 @@
 """A site's model on top of the starter, kept from judging mail that it knows nothing about.
 
 A model that has seen one kind of good mail takes every other kind for spam. So what it says is
-capped by a second SVM, which has also learnt broad good mail; and the starter's points stand unless
-the site's model knows the message for good mail.
+capped by a second SVM, which has also learnt broad good mail; and what the starter is sure of stands
+unless the site's model knows the message for good mail.
 """
 
 from dataclasses import dataclass
@@ -17,6 +17,9 @@ from postsift.engine.content.model import TAG_POINTS, Calibration, ContentScore,
 # The site's own threshold is set without the signs, and this many points of them are passed over.
 _USUAL_SIGNS = 3.0
 _DOUBT = 3.0
+# The starter's mistakes lie just past the threshold. For each point that the site's model stays
+# below it, the starter loses this much.
+_DISSENT, _MOST_DISSENT = 0.5, 3.0
 # With no ham to show otherwise, what marks all of a site's mail, such as its name, passes for a
 # sign of spam. So only mail that is much like the junk gains, and too little to be tagged by that.
 _LIKE_JUNK, _LIFT_PER_MARGIN, _MOST_LIFT = 0.3, 7.0, 4.5
@@ -55,8 +58,11 @@ class Guard(msgspec.Struct, frozen=True):
             return starter + signs + min(max(lift, 0.0), _MOST_LIFT)
         cap = _doubted(self.cap.points(margins.cautious) + signs)
         site += beyond_usual(signs)
+        dissent = min(_DISSENT * max(TAG_POINTS - site, 0.0), _MOST_DISSENT)
         site = min(site, max(cap, min(_SHARE_KEPT * site, _MOST_KEPT)))
-        return site if margins.own < self.vouched else max(site, _doubted(starter + signs))
+        if margins.own < self.vouched:
+            return site
+        return max(site, _doubted(starter + signs - dissent))
 
 
 def beyond_usual(signs: float, usual: float = _USUAL_SIGNS) -> float:

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from postsift.engine.content.fast import FastTier
 from postsift.engine.content.features import BLOCK_STARTS, BUCKETS, GRAMS
-from postsift.engine.content.guard import Guard, GuardedModel, TierMargins
+from postsift.engine.content.guard import Guard, GuardedModel, TierMargins, beyond_usual
 from postsift.engine.content.model import CERTAIN_POINTS, TAG_POINTS, Calibration, Model
 from postsift.engine.content.reference import GoodMail, Hashed
 from postsift.engine.training.arrays import Margins
@@ -48,12 +48,15 @@ def train_on_starter(
         fast, weights = [*site.fast, tier], [weight, 0.0, 1 - weight]
         usual_ham, usual_spam = np.median(margins[~data.is_spam]), np.median(margins[data.is_spam])
         vouched = float(usual_ham + _VOUCHED * (usual_spam - usual_ham))
+    # Signs that half of the site's good mail shows say nothing against a message here.
+    usual_signs = float(np.median(signs[~data.is_spam])) if ham >= _LEAST_HAM else 0.0
+    signs = np.array([beyond_usual(each, usual_signs) for each in signs])
     guard = Guard(starter.calibration, _cap(anchors, of_anchors, ham), vouched)
     model = GuardedModel(
         (*fast, *starter.fast),
         tuple(weights),
         site.second,
-        structs.replace(site.calibration, usual_signs=0.0),
+        structs.replace(site.calibration, usual_signs=usual_signs),
         guard=guard,
         starter_second=starter.second,
     )

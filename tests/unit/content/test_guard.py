@@ -18,9 +18,21 @@ def test_the_site_alone_never_flags(own, anchored, prior, site, starter, signs):
 
 
 @given(OWN, MARGIN, POINTS, st.floats(TAG_POINTS, 30))
-def test_the_starter_stands_unless_the_site_vouches(own, anchored, site, starter):
+def test_the_starter_stands_unless_the_site_vouches_or_both_are_unsure(
+    own, anchored, site, starter
+):
     total = GUARD.total(TierMargins(own, anchored, 1.0), site, starter, 0.0)
-    assert total <= site if own is not None and own < GUARD.vouched else total >= starter
+    if own is not None and own < GUARD.vouched:
+        assert total <= site
+    elif own is None or site >= TAG_POINTS:
+        assert total >= starter
+    else:
+        assert total >= TAG_POINTS or starter < 8
+
+
+def test_the_site_overrules_what_the_starter_barely_flags():
+    margins = TierMargins(0.0, -0.5, 1.0)
+    assert GUARD.total(margins, 0.0, 6.5, 0.0) < TAG_POINTS <= GUARD.total(margins, 4.0, 6.5, 0.0)
 
 
 def test_what_both_take_for_spam_is_flagged_though_the_starter_missed_it():
