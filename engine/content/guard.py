@@ -1,7 +1,7 @@
 """A site's model on top of the starter, kept from judging mail that it knows nothing about.
 
 A model that has seen one kind of good mail takes every other kind for spam. So what it says is
-capped by a second SVM, which has also learnt broad good mail; and what the starter is sure of stands
+capped by a second SVM, which has also learnt broad good mail. What the starter is sure of stands,
 unless the site's model knows the message for good mail.
 """
 
