@@ -1,9 +1,11 @@
 """One MTA connection: gathers each message from pymilter's callbacks, and answers for it."""
 
 import logging
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Protocol, TypeAlias, cast
+from urllib.parse import unquote
 
 import milter
 
@@ -21,6 +23,7 @@ Context: TypeAlias = "milter.milterContext"
 
 _WATCHED = frozenset(marks.WATCHED)
 _FIELDS_AT_ONCE = 200
+_XTEXT = re.compile(r"(?:[^+]|\+(?!00)[0-9A-F]{2})*")
 _ENDINGS = {"reject": milter.REJECT, "tempfail": milter.TEMPFAIL, "discard": milter.DISCARD}
 _ACTIONS = milter.ADDHDRS | milter.CHGHDRS | milter.QUARANTINE
 _SILENT = (
@@ -86,6 +89,8 @@ class Session:
         self._service.in_flight.add(self)
         self._sender = sender.decode(errors="replace")
         self._login = _macro(context, "{auth_authen}")
+        if "+" in self._login:
+            self._login = _as_typed(self._login, _macro(context, "v"))
         return self._answer(milter.P_NR_MAIL)
 
     def rcpt(self, context: Context, address: bytes, *parameters: bytes) -> int:
@@ -224,6 +229,13 @@ def _guarded(method: Callable[..., Any]) -> Callable[..., int]:
         return answer
 
     return callback
+
+
+def _as_typed(login: str, version: str) -> str:
+    """Sendmail gives a login as xtext (RFC 3461). Postfix does not, and names itself."""
+    if version[:1].isalpha() or not _XTEXT.fullmatch(login):
+        return login
+    return unquote(login.replace("%", "%25").replace("+", "%"), errors="replace")
 
 
 def _macro(context: Context, name: str) -> str:

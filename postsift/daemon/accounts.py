@@ -19,7 +19,7 @@ from postsift.daemon.reloader import Reloader
 from postsift.daemon.scheduler import Job, Scheduler
 from postsift.engine.checks import outbound
 from postsift.engine.checks.outbound import OutboundSettings
-from postsift.engine.errors import StoreError
+from postsift.engine.errors import PostsiftError, StoreError
 from postsift.engine.feedback.suspensions import NEVER_SUSPENDED, canonical_login, tally_name
 from postsift.engine.store import accounts, spool
 from postsift.engine.store.accounts import Alert, AlertKind, Figures
@@ -32,7 +32,9 @@ _KINDS: dict[str, AlertKind] = {
 }
 _SPOOLED = "alert"
 _JUMP = 3
-_SOON, _PATIENCE, _RETRY_SECONDS = 0.25, 2.0, 15.0
+_SOON, _PATIENCE = 0.25, 2.0
+# The longest pause between two looks at the spool, and the time that a slow MTA may take.
+_LOOK_EVERY, _HAND_OVER_SECONDS = 15.0, 900.0
 log = logging.getLogger(__name__)
 
 
@@ -51,7 +53,7 @@ class AccountWatch:
         self._unspooled: list[Alert] = []
         self._jobs: list[Job] = []
         self._has_looked = False
-        self._next_mailing = 0.0
+        self._next_mailing, self._pause = 0.0, 1.0
 
     def notice(self, envelope: Envelope, verdict: Verdict) -> None:
         """For each verdict on a login's mail, at RCPT too."""
@@ -119,7 +121,7 @@ class AccountWatch:
                 alert = self._unspooled[0]
                 spool.put(database, _SPOOLED, alert.login, msgspec.json.encode(alert))
             self._unspooled.pop(0)
-            self._next_mailing = 0.0
+            self._next_mailing, self._pause = 0.0, 1.0
 
     def _is_jump(self, login: str, last_hour: int) -> bool:
         with suppress(StoreError), self._reloader.databases.local_to_read(_PATIENCE) as database:
@@ -139,19 +141,21 @@ class AccountWatch:
     def _mail(self) -> None:
         if time.monotonic() < self._next_mailing:
             return
-        self._next_mailing = time.monotonic() + _RETRY_SECONDS
         # Imported late: a worker has no other use for an SMTP client.
         from postsift.engine.quarantine.alerts import mail_alert
 
         databases = self._reloader.databases
+        self._next_mailing = time.monotonic() + self._pause
+        self._pause = min(2 * self._pause, _LOOK_EVERY)
         with databases.local(_PATIENCE) as local:
-            # Long enough for a slow MTA, so that no other worker sends it a second time.
-            while item := spool.take(local, _SPOOLED, 60 * _RETRY_SECONDS):
+            while item := spool.take(local, _SPOOLED, _HAND_OVER_SECONDS):
+                alert = msgspec.json.decode(item.data, type=Alert)
                 try:
-                    alert = msgspec.json.decode(item.data, type=Alert)
                     if alert.time > time.time() - accounts.INCIDENT_SECONDS:
                         mail_alert(databases, self._reloader.policy, alert)
-                except Exception:
-                    spool.put_off(local, item.id, _RETRY_SECONDS - 1)
-                    raise
+                except PostsiftError as error:
+                    spool.put_off(local, item.id, min(item.tries**2 / 2, 600))
+                    if item.tries % 10 == 1:
+                        log.warning("mailing an alert fails, and will be tried again: %s", error)
+                    return
                 spool.remove(local, item.id)

@@ -67,8 +67,12 @@ class Postfix(Mta):
         sockets.chmod(0o2750)
         return f"unix:{sockets}/milter.sock"
 
-    def __init__(self, folder, milter, on_error="accept", settings=""):
-        self.port, self.config, self.queue = free_port(), folder / "postfix", folder / "queue"
+    def __init__(self, folder, milter, on_error="accept", settings="", port=0):
+        self.port, self.config, self.queue = (
+            port or free_port(),
+            folder / "postfix",
+            folder / "queue",
+        )
         self.mailbox, self.log = folder / "mail/box/new", folder / "postfix.log"
         queues = "active bounce corrupt defer deferred flush hold incoming maildrop private public"
         for path in [folder / "data", *(self.queue / name for name in queues.split())]:
@@ -122,6 +126,7 @@ defer unix - - n - 0 bounce
 trace unix - - n - 0 bounce
 error unix - - n - - error
 retry unix - - n - - error
+discard unix - - n - - discard
 virtual unix - n n - - virtual
 anvil unix - - n - 1 anvil
 proxymap unix - - n - - proxymap
@@ -148,10 +153,23 @@ postlog unix-dgram n - n - 1 postlogd
         return [path for path in (self.queue / "hold").rglob("*") if path.is_file()]
 
 
+def _with_passwords(folder, logins):
+    """Commands that lay Cyrus SASL's database over /etc, in a namespace of their own."""
+    program = PROGRAMS / "usr/sbin/saslpasswd2"
+    require(program.exists(), "saslpasswd2")
+    (folder / "etc").mkdir()
+    for login in logins:
+        options = ["-cp", "-f", folder / "etc/sasldb2", "-u", "mx.example.org", login]
+        subprocess.run([program, *options], input=login.encode(), check=True)
+    (folder / "etc/sasldb2").chmod(0o600)
+    return f"mount -t overlay -o lowerdir={folder}/etc:/etc overlay /etc && "
+
+
 class Sendmail(Mta):
     """Debian's build, in a network namespace that has only loopback."""
 
-    def __init__(self, folder, milter, on_error="accept"):
+    def __init__(self, folder, milter, on_error="accept", logins=()):
+        """Each of `logins` can pass SMTP AUTH, with its name for a password."""
         source = PROGRAMS / "usr/libexec/sendmail/sendmail"
         require(os.geteuid() == 0 and source.exists(), "Sendmail and root")
         self.port, self.mailbox, self.queue = 2525, folder / "box", folder / "mqueue"
@@ -179,6 +197,7 @@ define(`confTO_IDENT', `0')define(`confDONT_PROBE_INTERFACES', `True')dnl
 define(`confQUEUE_LA', `1000')define(`confREFUSE_LA', `1000')dnl
 define(`confDONT_BLAME_SENDMAIL', `TrustStickyBit')dnl
 define(`SMART_HOST', `file:nowhere')dnl
+define(`confAUTH_MECHANISMS', `PLAIN')dnl
 FEATURE(`nocanonify')FEATURE(`accept_unresolvable_domains')dnl
 FEATURE(`no_default_msa')FEATURE(`promiscuous_relay')dnl
 DAEMON_OPTIONS(`Family=inet, Addr=127.0.0.1, Port={self.port}')dnl
@@ -192,8 +211,9 @@ Mfile, P={deliver}, F=DFMmn8, A=deliver $u
         )
         self.config.write_bytes(made.stdout)
         (folder / "nsswitch.conf").write_text("passwd: files\ngroup: files\nhosts: files\n")
+        passwords = _with_passwords(folder, logins) if logins else ""
         script = (
-            f"ip link set lo up && hostname mx.example.org && "
+            f"ip link set lo up && hostname mx.example.org && {passwords}"
             f"mount --bind {folder}/nsswitch.conf /etc/nsswitch.conf && "
             f"exec {program} -C {self.config} -bD"
         )
