@@ -81,6 +81,8 @@ class Verdict(NamedTuple):
     authentication: str = ""
     # The steps that failed, and were left out or done more crudely.
     faults: tuple[str, ...] = ()
+    # The recipients whose copies postsift has taken over, so that the MTA must drop them.
+    taken: tuple[str, ...] = ()
     # The rest is None where the scan did not get that far.
     sender: Sender | None = None
     head: Head | None = None
@@ -90,3 +92,10 @@ class Verdict(NamedTuple):
     @property
     def is_spam(self) -> bool:
         return self.action in _SPAM_ACTIONS
+
+    @property
+    def is_for_keeping(self) -> bool:
+        """Whether the message is to be held or split."""
+        if self.action not in ("accept", "tag"):
+            return self.action == "quarantine"
+        return len(self.recipients) > 1 and any(r.action != self.action for r in self.recipients)

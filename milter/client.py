@@ -10,6 +10,7 @@ TRIAL_QUEUE_ID = "DOCTOR"
 _VERSION = 6
 # Add and change headers, and quarantine: the changes that this client can carry out.
 _ACTIONS = 0x01 | 0x10 | 0x20
+_DROP_RECIPIENTS = 0x08
 _PROTOCOL = 0x1FF7FF
 _LEADING_SPACE = 0x100000
 # For each event, the flags by which a filter asks not to get it, and not to answer it.
@@ -45,6 +46,9 @@ class Outcome:
     quarantine: str | None = None
     fields: list[Field] = field(default_factory=list)
     body: bytes = b""
+    # The recipients whom the filter has taken over, and whether it has taken the whole message.
+    dropped: list[str] = field(default_factory=list)
+    is_discarded: bool = False
 
     def header(self, name: str) -> list[str]:
         wanted = name.lower().encode()
@@ -59,12 +63,14 @@ class Outcome:
 class MilterClient:
     """Each step returns the SMTP reply if the filter refuses, and else None."""
 
-    def __init__(self, connection: socket.socket) -> None:
+    def __init__(self, connection: socket.socket, lets_go: bool = False) -> None:
+        """Only with `lets_go` does postsift keep mail, and send it to `[quarantine] smtp`."""
+        actions = _ACTIONS | _DROP_RECIPIENTS * lets_go
         self._socket = connection
         self._replies = connection.makefile("rb")
         # Events that need no answer travel with the next one that does.
         self._unsent = bytearray()
-        self._send(b"O", b"".join(n.to_bytes(4) for n in (_VERSION, _ACTIONS, _PROTOCOL)))
+        self._send(b"O", b"".join(n.to_bytes(4) for n in (_VERSION, actions, _PROTOCOL)))
         self._protocol = int.from_bytes(self._receive()[1][8:12])
 
     def __enter__(self) -> "MilterClient":
@@ -138,9 +144,12 @@ class MilterClient:
                 self._change_header(outcome.fields, command, data)
             elif command == b"q":
                 outcome.quarantine = data.rstrip(b"\0").decode()
+            elif command == b"-":
+                outcome.dropped.append(data.rstrip(b"\0").decode())
             elif command == b"y":
                 return data.rstrip(b"\0").decode().replace("%%", "%")
             elif command in b"acdrst":
+                outcome.is_discarded = command == b"d"
                 return _REFUSALS.get(command)
 
     def _change_header(self, fields: list[Field], command: bytes, data: bytes) -> None:

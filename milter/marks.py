@@ -10,6 +10,7 @@ from postsift.engine.checks.authentication import AuthenticationSettings
 from postsift.engine.mail.decode import header_text
 from postsift.engine.origin.inherited import (
     MOST_INHERITED,
+    PASS_HEADER,
     RESULTS_HEADER,
     SPAM_HEADERS,
     inherited_marks,
@@ -18,7 +19,7 @@ from postsift.engine.settings.policy import Policy
 from postsift.engine.verdict import Verdict
 
 # The fields that `header_edits` must be shown.
-WATCHED = (*SPAM_HEADERS, RESULTS_HEADER, b"subject")
+WATCHED = (*SPAM_HEADERS, RESULTS_HEADER, PASS_HEADER, b"subject")
 _MOST_STARS = 50
 _MOST_TESTS = 40
 _LINE_OF_TESTS = re.compile(r".{1,60}\Z|.{1,59},|[^,]+,?")
@@ -62,7 +63,8 @@ def rounded(score: float) -> float:
 def _spam_headers(verdict: Verdict) -> list[tuple[str, str]]:
     """In SpamAssassin's formats."""
     score = rounded(verdict.score)
-    tests = ",".join(reason.code for reason in verdict.reasons[:_MOST_TESTS])
+    # SHARED_COPY would tell a recipient that there are others.
+    tests = ",".join([r.code for r in verdict.reasons[:_MOST_TESTS] if r.code != "SHARED_COPY"])
     if len(tests) > 60:
         tests = "\n\t".join(_LINE_OF_TESTS.findall(tests))
     status = (

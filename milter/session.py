@@ -4,14 +4,15 @@ import logging
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Protocol, TypeAlias, cast
+from typing import Any, NamedTuple, Protocol, TypeAlias, cast
 from urllib.parse import unquote
 
 import milter
 
-from postsift.engine.mail.addresses import canonical_address
+from postsift.engine.mail.addresses import bare_address, canonical_address
 from postsift.engine.mail.buffer import MessageBuffer
 from postsift.engine.mail.headers import Raw
+from postsift.engine.origin.inherited import PASS_HEADER, PASS_PARAMETER
 from postsift.engine.policy.outcomes import failure
 from postsift.engine.scan import refuses_at_rcpt
 from postsift.engine.settings.policy import Policy
@@ -25,7 +26,7 @@ _WATCHED = frozenset(marks.WATCHED)
 _FIELDS_AT_ONCE = 200
 _XTEXT = re.compile(r"(?:[^+]|\+(?!00)[0-9A-F]{2})*")
 _ENDINGS = {"reject": milter.REJECT, "tempfail": milter.TEMPFAIL, "discard": milter.DISCARD}
-_ACTIONS = milter.ADDHDRS | milter.CHGHDRS | milter.QUARANTINE
+_ACTIONS = milter.ADDHDRS | milter.CHGHDRS | milter.QUARANTINE | milter.DELRCPT
 _SILENT = (
     milter.P_NR_CONN | milter.P_NR_HELO | milter.P_NR_MAIL | milter.P_NR_HDR | milter.P_NR_BODY
 )
@@ -33,7 +34,20 @@ _ALWAYS = _SILENT | milter.P_NOUNKNOWN | milter.P_HDR_LEADSPC
 # Over TCP, Postfix waits in vain after a message without header fields if their end is not sent.
 # One answered event before the message keeps its packets from stalling.
 _OVER_TCP, _OVER_UNIX = milter.P_NR_EOH, milter.P_NOEOH | milter.P_NODATA
+_TOKEN = re.compile(rb"\s*([0-9a-f]{24})\b")
 log = logging.getLogger(__name__)
+
+
+class Arrival(NamedTuple):
+    """What it takes, beside the envelope, to hand a message back as it came."""
+
+    # As in MAIL FROM.
+    sender: str
+    # The client's name and address, and the MTA's name, as its Received field would have them.
+    client: str
+    host: str
+    is_utf8: bool
+    is_whole: bool
 
 
 class Filter(Protocol):
@@ -47,12 +61,25 @@ class Filter(Protocol):
 
     def screen(self, envelope: Envelope, queue_id: str) -> Verdict | None: ...
 
-    def judge(self, envelope: Envelope, raw: Raw, policy: Policy, queue_id: str) -> Verdict: ...
+    def judge(
+        self,
+        envelope: Envelope,
+        raw: Raw,
+        policy: Policy,
+        queue_id: str,
+        arrival: Callable[[], Arrival] | None,
+    ) -> Verdict: ...
+
+    def has_pass(self, token: str, recipient: str) -> bool: ...
+
+    def admit(self, token: str, envelope: Envelope, raw: Raw, queue_id: str) -> Verdict | None: ...
 
 
 class Session:
-    def __init__(self, service: Filter, protocol: int) -> None:
+    def __init__(self, service: Filter, protocol: int, actions: int) -> None:
         self._service = service
+        # An MTA that cannot drop a recipient also holds mail itself.
+        self._can_let_go = actions & milter.DELRCPT
         self._protocol = protocol
         # With this option values come, and must go, with the space after the colon.
         self._space = " " if protocol & milter.P_HDR_LEADSPC else ""
@@ -64,6 +91,7 @@ class Session:
 
     def _reset(self) -> None:
         self._sender = self._login = ""
+        self._parameters = b""
         self._recipients: list[str] = []
         self._watched: dict[bytes, list[bytes]] = {}
         self.new_fields: list[tuple[str, bytes]] = []
@@ -88,6 +116,7 @@ class Session:
         self.abort(context)
         self._service.in_flight.add(self)
         self._sender = sender.decode(errors="replace")
+        self._parameters = b" ".join(parameters)
         self._login = _macro(context, "{auth_authen}")
         if "+" in self._login:
             self._login = _as_typed(self._login, _macro(context, "v"))
@@ -95,7 +124,9 @@ class Session:
 
     def rcpt(self, context: Context, address: bytes, *parameters: bytes) -> int:
         recipient = address.decode(errors="replace")
-        if not self._protocol & milter.P_NR_RCPT:
+        if not self._protocol & milter.P_NR_RCPT and not (
+            (token := self._pass()) and self._service.has_pass(token, recipient)
+        ):
             envelope = self._envelope((recipient,), len(self._recipients))
             if refusal := self._service.screen(envelope, _macro(context, "i")):
                 return self._apply(context, refusal, self._service.policy)
@@ -131,7 +162,15 @@ class Session:
                 self.add_fields()
             envelope = self._envelope(tuple(self._recipients))
             queue_id = _macro(context, "i")
-            verdict = self._service.judge(envelope, self._buffer.message(), policy, queue_id)
+            raw = self._buffer.message()
+            if (token := self._pass()) and (
+                own := self._service.admit(token, envelope, raw, queue_id)
+            ):
+                if PASS_HEADER in self._watched:
+                    context.chgheader(PASS_HEADER.decode(), 1, None)
+                return self._apply(context, own, policy)
+            arrival = (lambda: self._arrival(context)) if self._can_let_go else None
+            verdict = self._service.judge(envelope, raw, policy, queue_id, arrival)
             return self._apply(context, verdict, policy)
         except Exception:
             log.exception("a message could not be handled, and on_error applies")
@@ -153,11 +192,32 @@ class Session:
             self._client_ip, self._helo, sender, recipients, self._login, self._is_local, earlier
         )
 
+    def _pass(self) -> str:
+        """What the message shows to say that postsift itself sends it."""
+        if PASS_PARAMETER in self._parameters:
+            shown = self._parameters.partition(PASS_PARAMETER)[2]
+        elif PASS_HEADER in self._watched:
+            shown = self._watched[PASS_HEADER][0]
+        else:
+            return ""
+        return found[1].decode() if (found := _TOKEN.match(shown)) else ""
+
+    def _arrival(self, context: Context) -> Arrival:
+        is_utf8 = b"SMTPUTF8" in self._parameters.upper().split()
+        client, host = _macro(context, "_"), _macro(context, "j")
+        return Arrival(self._sender, client, host, is_utf8, not self._buffer.is_cut_short)
+
     def _apply(self, context: Context, verdict: Verdict, policy: Policy) -> int:
         if verdict.reply:
             context.setreply(*verdict.reply)
         if verdict.action in _ENDINGS:
             return _ENDINGS[verdict.action]
+        if verdict.taken and verdict.action == "quarantine":
+            return milter.DISCARD
+        for recipient in verdict.taken:
+            # Sendmail wants it as it came, and Postfix without its source route.
+            for spelling in {recipient, f"<{bare_address(recipient)}>"}:
+                context.delrcpt(spelling)
         edits = marks.header_edits(self._watched, verdict, policy)
         for removed, number in edits.removed:
             context.chgheader(removed.decode(), number, None)
@@ -178,7 +238,7 @@ def register(service: Filter, over_tcp: bool) -> None:
         wanted = _ALWAYS | (_OVER_TCP if over_tcp else _OVER_UNIX)
         wanted |= 0 if refuses_at_rcpt(service.policy) else milter.P_NR_RCPT
         options[:] = options[0] & _ACTIONS, options[1] & wanted, 0, 0
-        context.setpriv(Session(service, options[1]))
+        context.setpriv(Session(service, options[1], options[0]))
         return milter.CONTINUE
 
     def close(context: Context) -> int:

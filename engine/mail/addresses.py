@@ -53,11 +53,17 @@ def canonical_domain(domain: str) -> str:
         return domain
 
 
-def canonical_address(address: str) -> str:
-    """An envelope or header address without brackets or source route; empty for `<>`."""
+def bare_address(address: str) -> str:
+    """As it was written, but without brackets or source route; empty for `<>`."""
     address = address.strip().removeprefix("<").removesuffix(">")
     if address.startswith("@") and "@" in address.partition(":")[2]:  # a source route
-        address = address.partition(":")[2]
+        return address.partition(":")[2]
+    return address
+
+
+def canonical_address(address: str) -> str:
+    """An envelope or header address, bare and in lower case."""
+    address = bare_address(address)
     local, at, domain = address.rpartition("@")
     if not at:
         return address.lower()

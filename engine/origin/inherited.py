@@ -17,6 +17,6 @@ def inherited_marks(
     """Each one's name, and its number from 1 among the fields of that name."""
     results = enumerate(fields.get(RESULTS_HEADER, ()), 1)
     found = [(RESULTS_HEADER, n) for n, value in results if header_identifier(value) == own_id]
-    for name in SPAM_HEADERS:
+    for name in (*SPAM_HEADERS, PASS_HEADER):
         found += [(name, n) for n in range(1, len(fields.get(name, ())) + 1)]
     return found

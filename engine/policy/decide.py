@@ -14,7 +14,9 @@ ONLY_TAGGED = register(
     "ONLY_TAGGED", "It is tagged where it would have been held or refused, and why.", "verdict"
 )
 SHARED_COPY = register(
-    "SHARED_COPY", "Its recipients' verdicts differ, and they share one copy.", "verdict"
+    "SHARED_COPY",
+    "Its recipients' verdicts differ. This one is for a copy that they share.",
+    "verdict",
 )
 _USUAL_REPLIES: dict[Action, Reply] = {
     "reject": Reply("550", "5.7.1", "Rejected as spam"),
@@ -136,7 +138,8 @@ def _shared_verdict(own: list[RecipientVerdict], context: Context) -> RecipientV
             action: Action = "accept" if shared.action == "tempfail" else "tag"
             shared = shared._replace(action=action, reply=None)
     if others := [f"{v.address}: {v.action}" for _, v in sharing if v.action != shared.action]:
-        text = f"it is one copy for all; alone, {', '.join(sorted(others)[:_NAMED_RECIPIENTS])}"
+        named = ", ".join(sorted(others)[:_NAMED_RECIPIENTS])
+        text = f"this holds if all must share one copy; on their own, {named}"
         shared = shared._replace(reasons=(*shared.reasons, SHARED_COPY.because(text)))
     return shared
 

@@ -78,6 +78,11 @@ def move_to_shared(own: Database, shared: Database, models: Models) -> int:
     """Copies everything, and can be run again. Returns the number of verdicts."""
     copy_changes(own, shared, START)
     models.publish_all()
+    # Imported late, as everywhere in the daemon: most sites hold no mail.
+    from postsift.engine.store import held
+
+    # Not copied, or a second run would bring back what has been released since.
+    held.move(own, shared)
     return sum(
         len(page) - history.copy_entries(shared, page) for page in history.pages(own, Search())
     )

@@ -99,7 +99,9 @@ class HistoryEntry(NamedTuple):
     def in_short(self) -> str:
         when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(self.time))
         name = f"{self.host}/{self.queue_id}" if self.queue_id else self.name
-        route = f"{self.sender or self.author or '<>'} -> {','.join(self.recipients[:3])}"
+        own = self.details.differing
+        names = [f"{to}({own[to]})" if to in own else to for to in self.recipients[:3]]
+        route = f"{self.sender or self.author or '<>'} -> {','.join(names)}"
         subject = f"(login {self.details.login})" if self.details.login else self.subject[:60]
         return f"{when}  {name}  {self.action:10} {self.score:6.1f}  {route}  {subject}"
 

@@ -121,7 +121,7 @@ def add(database: Database, message: Held, data: Data, most_bytes: float) -> Non
     """A message that is there already is left as it is."""
     row = message._asdict() | {"is_utf8": int(message.is_utf8)}
     del row["copies"]
-    copies = [
+    copies: list[dict[str, Any]] = [
         copy._asdict()
         | {"id": message.id, "reasons": msgspec.json.encode(copy.reasons).decode()}
         | {"due": 0.0, "carrier": ""}
@@ -231,12 +231,21 @@ def remove_data(database: Database, names: Sequence[str]) -> None:
         database.execute(delete(held_data).where(theirs))
 
 
-def copy_all(source: Database, target: Database, most: int = 2**31) -> Iterator[str]:
-    """Gives each message's id once the target has it."""
-    for message in find(source, HeldSearch(), most):
+def move(source: Database, target: Database, most: int = 2**31 - 1) -> int:
+    """Whatever room the target has. Returns how many messages it moved."""
+    found = find(source, HeldSearch(states=ANY_STATE), most)
+    for message in found:
         if data := data_of(source, message.id):
             add(target, message, data, float("inf"))
-            yield message.id
+        remove(source, [message.id])
+    return len(found)
+
+
+def is_out_of_reach(database: Database, smtp: str) -> bool:
+    """Whether split copies have found no server at this address for a minute."""
+    stuck = held_copies.c.state == "tagging", held_copies.c.tries >= 6
+    there = held_copies.c.fault.startswith(f"{smtp}: ", autoescape=True)
+    return bool(database.value(select(held_copies.c.id).where(*stuck, there).limit(1)))
 
 
 def bytes_used(database: Database) -> int:

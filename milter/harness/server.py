@@ -25,8 +25,15 @@ Report = Callable[[str, Outcome], None]
 
 class Harness:
     def __init__(
-        self, milter: Address, maildir: Path, client_ip: str | None, report: Report
+        self,
+        milter: Address,
+        maildir: Path,
+        client_ip: str | None,
+        report: Report,
+        lets_go: bool = False,
     ) -> None:
+        """Give `lets_go` only if the daemon's `[quarantine] smtp` is this harness."""
+        self.lets_go = lets_go
         for name in ("cur", "new", "tmp"):
             (maildir / name).mkdir(0o700, parents=True, exist_ok=True)
         self.milter = milter
@@ -112,7 +119,9 @@ class _Connection:
     def _begin(self, session: Session, sender: str, options: list[str]) -> str | None:
         refusal = None
         if not self._client:
-            self._client = MilterClient(self._harness.milter.connect(_MILTER_SECONDS))
+            self._client = MilterClient(
+                self._harness.milter.connect(_MILTER_SECONDS), self._harness.lets_go
+            )
             refusal = self._client.connect(self._ip(session))
         elif self._is_in_message:
             self._client.abort()
@@ -123,7 +132,7 @@ class _Connection:
     def _finish(self, session: Session, envelope: Envelope, queue_id: str) -> Outcome:
         outcome = self._connected().send_message(envelope.original_content or b"", queue_id)
         self._is_in_message = False
-        if outcome.refusal:
+        if outcome.refusal or outcome.is_discarded:
             return outcome
         # As with Postfix, the milter does not see this header.
         helo = "".join(c if c.isalnum() or c in ".-" else "?" for c in session.host_name or "")
@@ -131,7 +140,12 @@ class _Connection:
             f"Received: from {helo} ([{self._ip(session)}])\n\tby {HOST_NAME} with ESMTP id "
             f"{queue_id};\n\t{email.utils.formatdate(localtime=True)}\n"
         )
+        if self._harness.lets_go:  # so that the copies of a split message can be told apart
+            left = [to for to in envelope.rcpt_tos if f"<{to}>" not in outcome.dropped]
+            received = "".join(f"Delivered-To: {to}\n" for to in left) + received
         maildir = self._harness.maildir
         folder = maildir.add_folder(QUARANTINE) if outcome.quarantine else maildir
-        folder.add(received.encode() + outcome.message().replace(b"\r\n", b"\n"))
+        folder.add(
+            received.encode(errors="surrogateescape") + outcome.message().replace(b"\r\n", b"\n")
+        )
         return outcome

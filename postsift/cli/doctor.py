@@ -35,7 +35,7 @@ def doctor(milter: str | None, postfix_config: Path | None, sendmail_cf: Path | 
 def _diagnoses(
     milter: str | None, postfix_config: Path | None, sendmail_cf: Path | None
 ) -> Iterator["Diagnosis"]:
-    from postsift.doctor import diagnosis, mta, service
+    from postsift.doctor import diagnosis, mta, quarantine, service
     from postsift.doctor.diagnosis import Diagnosis
     from postsift.doctor.wiring import check_wiring
     from postsift.engine.checks.clamav import ClamavSettings
@@ -62,6 +62,7 @@ def _diagnoses(
         yield (database := service.check_database(databases))
         if database.level == "ok":
             yield from service.check_service_user(databases, address)
+            yield from quarantine.check_held_mail(policy or Policy(), databases)
         if policy and (clamav := policy[ClamavSettings]).socket:
             yield service.check_clamd_for_service(clamav, databases, address)
     except (PostsiftError, OSError) as error:
@@ -80,5 +81,6 @@ def _diagnoses(
             yield Diagnosis("warning", "neither Postfix nor Sendmail was found", remedy)
             return
         yield from check_wiring(wiring, address, policy, daemon.level != "problem")
+        yield from quarantine.check_hand_over(policy, wiring, address)
     except (PostsiftError, OSError, ValueError) as error:
         yield Diagnosis("problem", f"the MTA cannot be checked: {error}", "Run doctor with sudo.")

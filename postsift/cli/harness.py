@@ -9,6 +9,7 @@ import click
 
 from postsift.cli import options
 from postsift.cli.trial import is_site_in_force, is_typed, trial_environment
+from postsift.engine.errors import PostsiftError
 
 if TYPE_CHECKING:
     from postsift.milter.client import Outcome
@@ -26,7 +27,8 @@ def harness(listen: str, milter: str | None, maildir: Path, ip: str | None) -> N
 
     Accepted mail goes to the Maildir, and quarantined mail to its folder Quarantine. Nothing is
     relayed. Where a site is set up, a private daemon with its policy and model is used, unless
-    --milter names one.
+    --milter names one. A daemon whose `[quarantine] smtp` is this harness keeps held mail itself,
+    and gives each recipient their own copy.
     """
     import asyncio
     import signal
@@ -40,8 +42,9 @@ def harness(listen: str, milter: str | None, maildir: Path, ip: str | None) -> N
 
     async def run(daemon: "Address") -> None:
         listener = listen_on.listen()
-        smtp = await Harness(daemon, maildir, client_ip, _report).start(listener)
         host, port = listener.getsockname()[:2]
+        lets_go = not is_private and _hands_over_to(address, host, port)
+        smtp = await Harness(daemon, maildir, client_ip, _report, lets_go).start(listener)
         through = "a private daemon, which keeps nothing" if is_private else daemon
         click.echo(f"SMTP on {host}:{port}, through {through}, into {maildir}")
         stop = asyncio.Event()
@@ -54,6 +57,26 @@ def harness(listen: str, milter: str | None, maildir: Path, ip: str | None) -> N
         asyncio.run(run(daemon))
 
 
+def _policy_file_of(daemon: "Address") -> Path | None:
+    from postsift.doctor.process import Process
+
+    running = None if is_typed("policy") else Process.listening_on(daemon)
+    return (running.path("policy") if running else None) or options.policy_file()
+
+
+def _hands_over_to(daemon: "Address", host: str, port: int) -> bool:
+    """Anywhere else, a trial's mail could reach real mailboxes."""
+    from postsift.engine.endpoints import split_host_port
+    from postsift.engine.policy.load import load_policy
+    from postsift.engine.settings.sections import QuarantineSettings
+
+    try:
+        smtp = split_host_port(load_policy(_policy_file_of(daemon))[QuarantineSettings].smtp, 25)
+    except PostsiftError:
+        return False
+    return smtp in ((host, port), ("localhost", port), ("127.0.0.1", port))
+
+
 @contextmanager
 def _private_copy_of(address: "Address") -> Iterator["Address"]:
     import shutil
@@ -61,12 +84,10 @@ def _private_copy_of(address: "Address") -> Iterator["Address"]:
     import tempfile
     import threading
 
-    from postsift.doctor.process import Process
     from postsift.engine.state import StateFolder, is_model_name
     from postsift.milter.harness.trial import trial_daemon
 
-    running = None if is_typed("policy") else Process.listening_on(address)
-    policy = (running.path("policy") if running else None) or options.policy_file()
+    policy = _policy_file_of(address)
     site = options.current_state()
     with tempfile.TemporaryDirectory(prefix="postsift-harness-") as folder:
         state = StateFolder(Path(folder))
@@ -85,4 +106,8 @@ def _private_copy_of(address: "Address") -> Iterator["Address"]:
 
 def _report(queue_id: str, outcome: "Outcome") -> None:
     fate = outcome.refusal or ("quarantined" if outcome.quarantine else "delivered")
+    if outcome.is_discarded:
+        fate = "held by postsift"
+    elif outcome.dropped:
+        fate += f", but postsift took the copy for {', '.join(outcome.dropped)}."
     click.echo(options.printable(f"{queue_id}: {fate} {' '.join(outcome.header('X-Spam-Status'))}"))

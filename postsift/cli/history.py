@@ -86,15 +86,15 @@ def history(
         _summarise(site.history.counts_by_day(search, ACTIONS), as_json)
     elif corrections:
         found = site.learning.corrections(search)[: limit + 1]
-        _list([_correction_line(*each, as_json) for each in found], limit)
+        print_lines([_correction_line(*each, as_json) for each in found], limit)
     else:
         entries = site.history.search(search, limit + 1)
-        _list(
+        print_lines(
             [json.dumps(_facts(e)) if as_json else printable(e.in_short()) for e in entries], limit
         )
 
 
-def _list(lines: list[str], limit: int) -> None:
+def print_lines(lines: list[str], limit: int) -> None:
     for line in lines[:limit]:
         click.echo(line)
     if not lines or len(lines) > limit:

@@ -1,10 +1,14 @@
 """What the daemon does with its databases behind the scans, which only ever touch memory."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
+
+from sqlalchemy import select
 
 from postsift.daemon.accounts import AccountWatch
 from postsift.daemon.learning import Refitting, Traps
@@ -12,17 +16,23 @@ from postsift.daemon.reloader import Reloader
 from postsift.daemon.scheduler import Scheduler
 from postsift.engine.errors import BusyStore
 from postsift.engine.settings.sections import History
-from postsift.engine.store import corrections, counters, retention
+from postsift.engine.store import corrections, counters, retention, tables
 from postsift.engine.store.catching_up import caught_up
 from postsift.engine.store.courier import Courier
+from postsift.engine.store.database import Database
 from postsift.engine.store.databases import Link
 from postsift.engine.store.models import Models
 from postsift.engine.store.schema import START
 from postsift.engine.store.writer import HistoryWriter
 
+if TYPE_CHECKING:
+    from postsift.daemon.keeper import Keeper
+
 _SOON = 0.25
 _PRUNE_EVERY = 30.0
 _EXPIRE_EVERY = 3600.0
+_ANY_HELD = select(tables.held.c.id).limit(1)
+_HELD_A_ROUND = 50
 log = logging.getLogger(__name__)
 
 
@@ -46,7 +56,8 @@ class LocalJobs:
         self._writing = Link(partial(local, patience=2, is_durable=False))
         self._counted = START
         self._expired = time.monotonic()
-        pruning = _Pruning(reloader, Link(partial(local, patience=2)), is_shared=False)
+        self.held = HeldJobs(scheduler, reloader)
+        pruning = _Pruning(reloader, Link(partial(local, patience=2)), self.held, is_shared=False)
         self._jobs = [
             scheduler.every(_SOON, "reading corrections", self._read),
             scheduler.every(_SOON, "writing history", self._write, runs_at_stop=True),
@@ -93,7 +104,8 @@ class SharedJobs:
         self._state = reloader.databases.state
         self._courier = Courier(count_dropped)
         self._local, self._shared = Link(reloader.databases.local), Link(reloader.databases.site)
-        self._pruning = _Pruning(reloader, self._shared, is_shared=True)
+        self._held = HeldJobs(scheduler, reloader)
+        self._pruning = _Pruning(reloader, self._shared, self._held, is_shared=True)
         self._job = scheduler.every(2 * _SOON, "the shared database", self._run, runs_at_stop=True)
         scheduler.every(_SOON, "learning", Refitting(reloader, Link(reloader.databases.site)).run)
 
@@ -108,13 +120,52 @@ class SharedJobs:
         finally:
             with self._shared.use() as shared, self._local.use() as local:
                 self._courier.exchange(local, shared)
+                self._held.take_over(local, shared)
                 self._courier.follow(Models(self._state, shared))
+
+
+class HeldJobs:
+    """The way to held mail. Until there is some, nothing is imported and no thread is started."""
+
+    def __init__(self, scheduler: Scheduler, reloader: Reloader) -> None:
+        self._scheduler = scheduler
+        self._reloader = reloader
+        self._starting = threading.Lock()
+        self._keeper: Keeper | None = None
+        self._call: Callable[[], None] | None = None
+
+    @property
+    def keeper(self) -> "Keeper":
+        with self._starting:
+            from postsift.daemon.keeper import Keeper
+
+            self._keeper = self._keeper or Keeper(self._reloader, self.tend)
+            return self._keeper
+
+    def tend(self) -> None:
+        with self._starting:
+            if self._call:
+                self._call()
+                return
+            from postsift.daemon.tending import Tending
+
+            tending = Tending(self._reloader, self._scheduler.is_stopping)
+            self._call = self._scheduler.on_call("tending held mail", tending.run)
+
+    def take_over(self, local: Database, shared: Database) -> None:
+        """What the workers kept while the shared database was down."""
+        if local.value(_ANY_HELD):
+            from postsift.engine.store import held
+
+            held.move(local, shared, _HELD_A_ROUND)
+            self.tend()
 
 
 class _Pruning:
     """Prunes now and then, and at once when the limits change."""
 
-    def __init__(self, reloader: Reloader, link: Link, is_shared: bool) -> None:
+    def __init__(self, reloader: Reloader, link: Link, held: HeldJobs, is_shared: bool) -> None:
+        self._held = held
         self._reloader = reloader
         self._link = link
         self._is_shared = is_shared
@@ -127,6 +178,9 @@ class _Pruning:
         if policy.history == self._own and time.monotonic() < self._due:
             return
         with self._link.use() as database:
+            is_the_sites = self._is_shared or not self._reloader.databases.url
+            if is_the_sites and database.value(_ANY_HELD):
+                self._held.tend()
             host = policy.host if self._is_shared else None
             applied = retention.prune(database, policy.history, host)
         if applied not in (policy.history, self._applied):

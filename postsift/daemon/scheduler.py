@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 _COMPLAIN_EVERY = 60.0
 _STOP_SECONDS = 5.0
+_AFTER_FAULT = 2.0
 log = logging.getLogger(__name__)
 
 
@@ -40,6 +41,10 @@ class Scheduler:
     def __init__(self) -> None:
         self._stopping = threading.Event()
         self._finishing: list[threading.Thread] = []
+        self._calls: list[threading.Event] = []
+
+    def is_stopping(self) -> bool:
+        return self._stopping.is_set()
 
     def every(
         self, seconds: float, what: str, step: Callable[[], object], runs_at_stop: bool = False
@@ -58,8 +63,27 @@ class Scheduler:
         self._finishing += [thread] if runs_at_stop else []
         return job
 
+    def on_call(self, what: str, step: Callable[[], float | None]) -> Callable[[], None]:
+        """Runs the step now, on each call of the result, and after any pause that it returns."""
+        call, pauses = threading.Event(), []
+        job = Job(what, lambda: pauses.append(step()))
+
+        def repeat() -> None:
+            while not self._stopping.is_set():
+                job.run()
+                call.wait(pauses.pop() if pauses else _AFTER_FAULT)
+                call.clear()
+
+        self._calls.append(call)
+        thread = threading.Thread(target=repeat, name=what, daemon=True)
+        thread.start()
+        self._finishing.append(thread)
+        return call.set
+
     def stop(self) -> None:
         """Waits a few seconds for the last runs."""
         self._stopping.set()
+        for call in self._calls:
+            call.set()
         for thread in self._finishing:
             thread.join(_STOP_SECONDS)

@@ -18,6 +18,7 @@ from postsift.engine.settings.policy import Policy
 from postsift.engine.store.entries import entry_of
 from postsift.engine.verdict import Envelope, Verdict
 from postsift.milter.client import TRIAL_QUEUE_ID
+from postsift.milter.session import Arrival
 
 # The end of a message, because a relay may add headers before it tries again.
 _FINGERPRINTED = 8192
@@ -53,7 +54,15 @@ class Service:
         """Whether a scan is well past its deadline, and so has not come to look at the clock."""
         return min(list(self._deadlines.values()), default=math.inf) + SILENCE < time.monotonic()
 
-    def judge(self, envelope: Envelope, raw: Raw, policy: Policy, queue_id: str) -> Verdict:
+    def judge(
+        self,
+        envelope: Envelope,
+        raw: Raw,
+        policy: Policy,
+        queue_id: str,
+        arrival: Callable[[], Arrival] | None = None,
+    ) -> Verdict:
+        """`arrival` comes from a caller that can leave the message to us, to be held or split."""
         started = time.monotonic()
         fingerprint = crc32(raw[-_FINGERPRINTED:]) << 20 | len(raw) % (1 << 20) | 1 << 52
         if self._status.is_fatal(fingerprint):
@@ -74,7 +83,24 @@ class Service:
             )
             del self._deadlines[scan_id]
             self._own_status.end_scan(cell)
+        if arrival and verdict.is_for_keeping:
+            self._while_waiting()
+            kept = self._jobs.held.keeper.keep(envelope, raw, verdict, policy, queue_id, arrival())
+            seconds = time.monotonic() - started
+            self._report(envelope, kept.for_log, queue_id, seconds, kept.is_in_history)
+            return kept.for_mta
         self._report(envelope, verdict, queue_id, time.monotonic() - started)
+        return verdict
+
+    def has_pass(self, token: str, recipient: str) -> bool:
+        self._while_waiting()
+        return self._jobs.held.keeper.covers(token, recipient)
+
+    def admit(self, token: str, envelope: Envelope, raw: Raw, queue_id: str) -> Verdict | None:
+        """It was counted when it first came, and so is only logged."""
+        self._while_waiting()
+        if verdict := self._jobs.held.keeper.admit(token, envelope, raw, self.policy):
+            self._log(envelope, verdict, queue_id, 0)
         return verdict
 
     def screen(self, envelope: Envelope, queue_id: str) -> Verdict | None:
@@ -85,18 +111,30 @@ class Service:
             self._report(envelope, verdict, queue_id, 0)
         return verdict
 
-    def _report(self, envelope: Envelope, verdict: Verdict, queue_id: str, seconds: float) -> None:
+    def _report(
+        self,
+        envelope: Envelope,
+        verdict: Verdict,
+        queue_id: str,
+        seconds: float,
+        is_in_history: bool = False,
+    ) -> None:
         self._own_status.count(verdict.action, verdict.stage, seconds, len(verdict.faults))
         try:
             if envelope.login:
                 self._jobs.accounts.notice(envelope, verdict)
             if envelope.client_ip or queue_id != TRIAL_QUEUE_ID:
                 contacts = self.reloader.feedback.contacts
-                self._jobs.history.add(entry_of(envelope, verdict, queue_id, self.policy, contacts))
+                if not is_in_history:
+                    entry = entry_of(envelope, verdict, queue_id, self.policy, contacts)
+                    self._jobs.history.add(entry)
                 self._jobs.traps.notice(verdict)
         except Exception:
             log.exception("a verdict is missing from the history")
             self._own_status.count_dropped(1)
+        self._log(envelope, verdict, queue_id, seconds)
+
+    def _log(self, envelope: Envelope, verdict: Verdict, queue_id: str, seconds: float) -> None:
         details = [r.text for r in verdict.reasons if r.code != "CONTENT" and not r.points]
         self._journal.record(
             queue_id=queue_id or "NOQUEUE",

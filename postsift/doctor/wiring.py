@@ -26,7 +26,7 @@ def check_wiring(
     on_error = "accept" if policy.actions.observe else policy.actions.on_error
     needs = f"It needs:\n{wiring.lines(address, on_error)}"
     calls = [
-        (listener, next((f for f in listener.filters if _is_same(f.address, address)), None))
+        (listener, next((f for f in listener.filters if is_same(f.address, address)), None))
         for listener in wiring.listeners
     ]
     is_called = any(ours for _, ours in calls)
@@ -46,7 +46,9 @@ def check_wiring(
     oldest = time.time() - _OLD_QUARANTINE_DAYS * 86400
     ages = [min(s.st_mtime, s.st_ctime) for s in map(Path.stat, wiring.quarantined())]
     if old := sum(age < oldest for age in ages):
-        text = f"{old} in quarantine for over {_OLD_QUARANTINE_DAYS} days"
+        text = (
+            f"{old} in quarantine in {wiring.mta}'s own queue for over {_OLD_QUARANTINE_DAYS} days"
+        )
         yield Diagnosis("warning", text, f"Nobody is told of held mail: {_RELEASE[wiring.mta]}.")
 
 
@@ -77,7 +79,7 @@ def _check_failure(
     others = {
         str(each.address)
         for each in (*listener.filters, *wiring.local_filters)
-        if each.follows_default and not _is_same(each.address, ours.address)
+        if each.follows_default and not is_same(each.address, ours.address)
     }
     if ours.follows_default and on_error == "accept" and others:
         text = f"milter_default_action = accept also lets mail past {', '.join(sorted(others))}"
@@ -103,7 +105,7 @@ def check_socket(path: Path, user: str) -> Diagnosis:
     return Diagnosis("ok", f"the socket is open to {user}, and not to everyone")
 
 
-def _is_same(one: Address, other: Address) -> bool:
+def is_same(one: Address, other: Address) -> bool:
     if one.path and other.path:
         return one.path.resolve() == other.path.resolve()
     local = {"localhost", "127.0.0.1", "::1", "0.0.0.0", "::"}

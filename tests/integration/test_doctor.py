@@ -28,7 +28,9 @@ def test_doctor_on_postfix(folder):
     ):
 
         def doctor(policy=NO_DNS, status=1, milter=listen):
-            (folder / "other.toml").write_text(policy)
+            (folder / "other.toml").write_text(
+                f'{policy}\n[quarantine]\nsmtp = "127.0.0.1:{postfix.port}"'
+            )
             options = [f"--milter={milter}", f"--postfix-config={postfix.config}"]
             options += [f"--policy={folder}/other.toml"]
             return postsift("doctor", *options, status=status, env=postfix.environment)

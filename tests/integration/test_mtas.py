@@ -7,13 +7,13 @@ from contextlib import ExitStack
 import pytest
 
 from postsift.sockets import Address
-from tests.rigs.common import free_port, open_folder, wait_for
+from tests.rigs.common import NO_SMTP, free_port, open_folder, wait_for
 from tests.rigs.daemon import Daemon
 from tests.rigs.mail import HAM_TEXT, SPAM_TEXT, gtube, mail
 from tests.rigs.mtas import Harness, Postfix, Sendmail
 
 TO = ["inbox@example.org"]
-POLICY = """
+POLICY = f"""
 [actions]
 reject = 500
 subject_prefix = "[SPAM]"
@@ -23,6 +23,7 @@ block = ["blocked.test"]
 name = "HOLD"
 subject = "hold me"
 action = "quarantine"
+{NO_SMTP}megabytes = 0
 """
 
 
@@ -95,7 +96,7 @@ def test_every_inherited_header_is_removed(mta):
     assert [status[:2] for status in head.get_all("X-Spam-Status")] == ["No"]
 
 
-def test_quarantined_mail_is_held(mta):
+def test_with_no_room_of_its_own_postsift_has_the_mta_hold_mail(mta):
     with mta.smtp() as smtp:
         smtp.sendmail("a@sender.test", TO, mail(subject="hold me"))
     assert len(wait_for(mta.held)) == 1

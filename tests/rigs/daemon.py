@@ -65,8 +65,8 @@ class Daemon:
     def workers(self):
         return process_tree(self.process.pid)[1:]
 
-    def client(self, ip="203.0.113.9", helo="mail.sender.test", port=25000):
-        client = MilterClient(self.address.connect(60))
+    def client(self, ip="203.0.113.9", helo="mail.sender.test", port=25000, lets_go=False):
+        client = MilterClient(self.address.connect(60), lets_go)
         client.connect(ip, port=port)
         client.helo(helo)
         return client
@@ -96,6 +96,6 @@ class Daemon:
 def fate(outcome):
     if outcome.refusal:
         return "reject" if outcome.refusal.startswith("5") else "tempfail"
-    if outcome.quarantine:
+    if outcome.quarantine or outcome.is_discarded:
         return "quarantine"
     return "tag" if outcome.header("X-Spam-Flag") == ["YES"] else "accept"

@@ -27,6 +27,10 @@ class Mta:
     def smtp(self):
         return smtplib.SMTP("127.0.0.1", self.port, "mail.sender.test", timeout=60)
 
+    def inside(self, job):
+        """Runs the job, and any process that it starts, where the MTA's port can be reached."""
+        return job()
+
     def delivered(self, count):
         """Takes the next `count` messages out of the mailbox."""
         wait_for(lambda: len(list(self.mailbox.glob("*"))) >= count, f"{count} deliveries")
@@ -39,8 +43,8 @@ class Mta:
 
 
 class Harness(Mta):
-    def __init__(self, folder, milter):
-        self.port, self.mailbox = free_port(), folder / "Maildir/new"
+    def __init__(self, folder, milter, port=None):
+        self.port, self.mailbox = port or free_port(), folder / "Maildir/new"
         command = [*POSTSIFT, "harness", f"--listen=127.0.0.1:{self.port}", f"--milter={milter}"]
         self.process = subprocess.Popen(
             [*command, f"--maildir={folder}/Maildir"], start_new_session=True
@@ -138,6 +142,9 @@ postlog unix-dgram n - n - 1 postlogd
             "LD_LIBRARY_PATH": str(self.LIBRARIES),
             "PATH": f"{PROGRAMS}/usr/sbin:{os.environ['PATH']}",
         }
+        self.start()
+
+    def start(self):
         master = [self.LIBRARIES / "sbin/master", "-c", self.config, "-d"]
         self.process = subprocess.Popen(master, env=self.environment, start_new_session=True)
         wait_for(lambda: is_listening(self.port), "Postfix")
@@ -182,7 +189,8 @@ class Sendmail(Mta):
             shutil.chown(path, NOBODY)
         deliver = folder / "deliver"
         deliver.write_text(
-            f"#!/bin/sh\ncat >{folder}/drafts/$$ && mv {folder}/drafts/$$ {self.mailbox}\n"
+            f"#!/bin/sh\n(printf 'Delivered-To: %s\\n' \"$@\"; cat) >{folder}/drafts/$$ &&\n"
+            f"mv {folder}/drafts/$$ {self.mailbox}\n"
         )
         deliver.chmod(0o755)
         macros = PROGRAMS / "usr/share/sendmail/cf"
@@ -221,9 +229,9 @@ Mfile, P={deliver}, F=DFMmn8, A=deliver $u
             ["unshare", "-num", "sh", "-c", script], start_new_session=True
         )
         wait_for(lambda: (folder / "sendmail.pid").exists() or self.process.poll(), "Sendmail")
-        wait_for(lambda: self._inside(lambda: is_listening(self.port)), "Sendmail's port")
+        wait_for(lambda: self.inside(lambda: is_listening(self.port)), "Sendmail's port")
 
-    def _inside(self, job):
+    def inside(self, job):
         def enter_and_run():
             with open(f"/proc/{self.process.pid}/ns/net") as namespace:
                 assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
@@ -234,7 +242,7 @@ Mfile, P={deliver}, F=DFMmn8, A=deliver $u
             return thread.submit(enter_and_run).result()
 
     def smtp(self):
-        return self._inside(super().smtp)
+        return self.inside(super().smtp)
 
     def held(self):
         return list(self.queue.glob("hf*"))

@@ -1,0 +1,216 @@
+"""Takes mail from the MTA to hold or split it, and knows postsift's own mail when it comes back.
+
+A worker imports this when it first needs it. It is the only place where mail waits for a database.
+"""
+
+import logging
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import NamedTuple
+
+from postsift.daemon.reloader import Reloader
+from postsift.engine.errors import BusyStore, PostsiftError, StoreError
+from postsift.engine.mail.addresses import bare_address, canonical_address
+from postsift.engine.mail.decode import header_text
+from postsift.engine.mail.headers import Raw
+from postsift.engine.policy.outcomes import HANDED_OVER, KEPT, NOT_KEPT
+from postsift.engine.quarantine import passes
+from postsift.engine.quarantine.split import Split, split
+from postsift.engine.reasons import Reason
+from postsift.engine.settings.policy import Policy
+from postsift.engine.settings.sections import QuarantineSettings
+from postsift.engine.store import held
+from postsift.engine.store.database import Database
+from postsift.engine.store.databases import Link
+from postsift.engine.store.entries import HistoryEntry, entry_of
+from postsift.engine.store.held import Copy, Data, Held
+from postsift.engine.store.writer import HistoryWriter
+from postsift.engine.verdict import Envelope, Reply, Verdict
+from postsift.milter.copies import Copies, trace_of
+from postsift.milter.session import Arrival
+
+_PATIENCE = 5.0
+# A larger one would take more memory than a worker may grow by.
+_LARGEST = 100_000_000
+_SHARED_PAUSE = 10.0
+_NAMED = 5
+_MISUSED = Reply("554", "5.7.1", "The pass is for another message, or the MTA has changed it")
+_UNCHECKED = Reply("451", "4.3.0", "The spam filter cannot check the pass; try again later")
+log = logging.getLogger(__name__)
+
+
+class Kept(NamedTuple):
+    for_mta: Verdict
+    for_log: Verdict
+    is_in_history: bool
+
+
+class Keeper:
+    def __init__(self, reloader: Reloader, wake_carrier: Callable[[], None]) -> None:
+        self._reloader = reloader
+        self._wake_carrier = wake_carrier
+        databases = reloader.databases
+        self._site = _SharedLink(partial(databases.site, _PATIENCE))
+        # While the shared database is down. The courier moves it on.
+        self._local = _SharedLink(partial(databases.local, _PATIENCE)) if databases.url else None
+        self._shared_due = 0.0
+
+    def keep(
+        self,
+        envelope: Envelope,
+        raw: Raw,
+        verdict: Verdict,
+        policy: Policy,
+        queue_id: str,
+        arrival: Arrival,
+    ) -> Kept:
+        """The copies are on disk when this returns. If they are not, the verdict is unchanged."""
+        try:
+            _check(envelope, raw, arrival)
+            parts, name = split(verdict), secrets.token_hex(held.ID_CHARS // 2)
+            for_log = _with(parts.for_mta, KEPT.because(_in_words(parts, name)))
+            entry = entry_of(envelope, for_log, queue_id, policy, self._reloader.feedback.contacts)
+            copies = Copies(raw, trace_of(envelope, arrival, queue_id, policy), policy)
+            tagged = copies.tagged_head(parts.tagged) if parts.tagged else b""
+            data = Data(copies.unmarked_head(verdict), tagged, copies.body)
+            self._store(_message(name, entry, parts, data, arrival), data, entry, policy)
+        except Exception as error:
+            if not isinstance(error, PostsiftError):
+                log.exception("a message could not be kept")
+            then = "the MTA holds it" if verdict.action == "quarantine" else "all share one copy"
+            cause = str(error) if isinstance(error, PostsiftError) else type(error).__name__
+            # The history must say what each recipient got.
+            shared = tuple(each._replace(action=verdict.action) for each in verdict.recipients)
+            for_log = _with(verdict, NOT_KEPT.because(f"{then}: {cause}"))
+            return Kept(verdict, for_log._replace(recipients=shared), False)
+        if parts.tagged:
+            # The copy is safe, and the next round finds it.
+            with suppress(Exception):
+                self._wake_carrier()
+        return Kept(parts.for_mta, for_log, True)
+
+    def covers(self, token: str, recipient: str) -> bool:
+        """If that cannot be told now, the end of the message decides."""
+        try:
+            with self._site.use() as database:
+                return passes.covers(database, token, recipient)
+        except StoreError:
+            return True
+
+    def admit(self, token: str, envelope: Envelope, raw: Raw, policy: Policy) -> Verdict | None:
+        """None for a pass that is forged or used: the message is then scanned like any other."""
+        try:
+            with self._site.use() as database:
+                found = passes.redeem(
+                    database, token, envelope.sender or "", envelope.recipients, raw
+                )
+        except StoreError as error:
+            reason = HANDED_OVER.because(f"its pass cannot be checked: {error}")
+            verdict = Verdict("tempfail", 0, "error", (reason,), reply=_UNCHECKED)
+        else:
+            if found == "unknown":
+                return None
+            if found == "valid":
+                reason = HANDED_OVER.because("postsift has handed it over")
+                return Verdict("accept", 0, "origin", (reason,), marks_message=False)
+            reason = HANDED_OVER.because("its pass is for another message")
+            verdict = Verdict("reject", 0, "origin", (reason,), reply=_MISUSED)
+        return None if policy.actions.observe else verdict
+
+    def _store(self, message: Held, data: Data, entry: HistoryEntry, policy: Policy) -> None:
+        settings = policy[QuarantineSettings]
+
+        def write(link: _SharedLink) -> None:
+            with link.use() as database, database.transaction():
+                if data.tagged_head and held.is_out_of_reach(database, settings.smtp):
+                    raise PostsiftError(f"nothing answers at {settings.smtp}")
+                held.add(database, message, data, settings.megabytes * 1e6)
+                # Not behind the scan, so that a release always finds it.
+                history = HistoryWriter(lambda dropped: None)
+                history.add(entry)
+                history.write(database, policy.history)
+
+        if not self._local:
+            return write(self._site)
+        if time.monotonic() > self._shared_due:
+            try:
+                return write(self._site)
+            except StoreError:
+                self._shared_due = time.monotonic() + _SHARED_PAUSE
+        return write(self._local)
+
+
+class _SharedLink:
+    """A connection for all of libmilter's threads, one at a time."""
+
+    def __init__(self, connect: Callable[[], Database]) -> None:
+        self._link = Link(connect)
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def use(self) -> Iterator[Database]:
+        if not self._lock.acquire(timeout=_PATIENCE):
+            raise BusyStore(f"the database was busy for {_PATIENCE:g} s")
+        try:
+            with self._link.use() as database:
+                yield database
+        finally:
+            self._lock.release()
+
+
+def _check(envelope: Envelope, raw: Raw, arrival: Arrival) -> None:
+    if not arrival.is_whole:
+        raise PostsiftError("the disk took only the start of it")
+    if len(raw) > _LARGEST:
+        raise PostsiftError(f"it is larger than {_LARGEST // 10**6} MB")
+    addresses = "".join([arrival.sender, *envelope.recipients])
+    if "\ufffd" in addresses or not addresses.isprintable() or not envelope.recipients:
+        raise PostsiftError("an address of the envelope could not be written back")
+
+
+def _with(verdict: Verdict, reason: Reason) -> Verdict:
+    return verdict._replace(reasons=(*verdict.reasons, reason))
+
+
+def _in_words(parts: Split, name: str) -> str:
+    said = []
+    for action, words in (("quarantine", f"held as {name}"), ("tag", "a tagged copy")):
+        if theirs := [canonical_address(r.address) for r in parts.kept if r.action == action]:
+            more = f" and {len(theirs) - _NAMED} more" * (len(theirs) > _NAMED)
+            said.append(f"{words} for {', '.join(theirs[:_NAMED])}{more}")
+    return "; ".join(said)
+
+
+def _message(name: str, entry: HistoryEntry, parts: Split, data: Data, arrival: Arrival) -> Held:
+    copies = {
+        bare_address(each.address): Copy(
+            bare_address(each.address),
+            canonical_address(each.address),
+            "tagging" if each.action == "tag" else "held",
+            each.score,
+            each.reasons,
+            entry.time,
+        )
+        for each in parts.kept
+    }
+    head, message = parts.for_mta.head, parts.for_mta.message
+    subject = message.subject if message else header_text(head.first(b"subject")) if head else ""
+    return Held(
+        name,
+        entry.time,
+        entry.host,
+        entry.id,
+        entry.queue_id,
+        entry.client,
+        entry.details.login,
+        bare_address(arrival.sender),
+        entry.author.replace("\0", " "),
+        subject[:300].replace("\0", " "),
+        len(data.head) + len(data.body),
+        arrival.is_utf8,
+        tuple(copies.values()),
+    )
