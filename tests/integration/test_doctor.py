@@ -61,7 +61,10 @@ def test_doctor_on_postfix(folder):
 
 
 def doctor_of(postfix, daemon, status=0):
+    policy = daemon.folder / "doctor.toml"
+    policy.write_text(f'{NO_DNS}[quarantine]\nsmtp = "127.0.0.1:{postfix.port}"')
     options = [f"--milter={daemon.address}", f"--postfix-config={postfix.config}"]
+    options.append(f"--policy={policy}")
     return postsift("doctor", *options, status=status, env=postfix.environment)
 
 

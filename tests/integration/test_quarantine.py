@@ -166,13 +166,13 @@ def test_postfix_neither_bounces_nor_completes_a_release(folder):
     settings += "maximal_queue_lifetime = 0\nvirtual_mailbox_domains = example.org, sender.test\n"
     with gateway(Postfix, folder, settings=settings) as site:
         raw = signed(gtube().replace(b"Message-ID: <1@sender.test>\r\n", b""))
-        with site.mta.smtp_from("198.51.100.20") as smtp:
+        with smtplib.SMTP("127.0.0.1", site.mta.port, "a.test", 60, ("127.0.0.9", 0)) as smtp:
             assert not smtp.sendmail("jürgen@sender.test", [HOLDS, HOLDS_TOO], raw, ["SMTPUTF8"])
         site.run("quarantine", "release", site.held()[0]["id"])
         wait_for(lambda: re.search(r"status=expired[\s\S]*: removed", site.mta.log.read_text()))
         delivered = site.copies(1)[HOLDS]
         assert delivered.endswith(raw.replace(b"\r", b"")) and b"Message-Id" not in delivered
-        assert "<jürgen@sender.test>".encode() in delivered and b"198.51.100.20" in delivered
+        assert "<jürgen@sender.test>".encode() in delivered and b"[127.0.0.9]" in delivered
         assert "non-delivery" not in site.mta.log.read_text()
 
 
