@@ -38,6 +38,8 @@ class BodyReader:
         self.charset = first.charset if first else None
         # The alternatives that were not chosen.
         self.unchosen: list[Rendering] = []
+        # The HTML parts that may carry pictures in data: addresses.
+        self.pictured: list[Part] = []
 
     def read(self) -> Rendering:
         shown = self._read(self._root)
@@ -91,6 +93,8 @@ class BodyReader:
         data = base64_text(data) if is_base64 else undo_transfer_encoding(data, part.encoding)
         text = _unmasked(data, part) or to_text(data, part.charset, part.media_type in _HTML)
         if part.media_type in _HTML:
+            if b";base64," in data or part.end - part.start > self._share:
+                self.pictured.append(part)
             return render_within(text, self._budget)
         text = text.replace("\r\n", "\n").replace("\r", "\n")
         if part.media_type == "text/calendar":

@@ -21,7 +21,7 @@ def parse_colour(value: str) -> Colour:
     return _parse_colour(value) if len(value) < 100 else UNKNOWN
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=512)
 def _parse_colour(value: str) -> Colour:
     if _HEX.fullmatch(value):
         red, green, blue = bytes.fromhex(
@@ -50,7 +50,6 @@ def attribute_as_css(value: str) -> str:
     return "?" if not found else f"#{found[1]}" if found[1] else found[0]
 
 
-@lru_cache(maxsize=4096)
 def blends(colour: Colour, background: Colour) -> bool:
     (red, green, blue), (r, g, b) = colour, background
     distance = abs(red - r) + abs(green - g) + abs(blue - b)

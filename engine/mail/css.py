@@ -99,7 +99,7 @@ def parse_style(declarations: str) -> Style:
     return (_remembered_style if is_short else _parse_style)(declarations)
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=2048)
 def parse_short_style(declarations: str) -> Style | None:
     """The style of declarations as they were written, or None if they must be made plain first."""
     return _parse_style(declarations) if is_plain(declarations) else None
@@ -155,7 +155,7 @@ def _hiding(said: dict[str, object]) -> set[str]:
     return {name for name in fields if Style(**{name: said.get(name)}).hides}  # type: ignore[arg-type]
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def _meaning(name: str, value: str) -> dict[str, object]:
     match name:
         case "display":
@@ -216,5 +216,5 @@ def _size(value: str) -> dict[str, object]:
     return {"size": size, "is_relative": value.endswith(_RELATIVE) and not value.endswith("rem")}
 
 
-_remembered_style = lru_cache(maxsize=4096)(_parse_style)
-_remembered_reading = lru_cache(maxsize=2048)(_reading)
+_remembered_style = lru_cache(maxsize=1024)(_parse_style)
+_remembered_reading = lru_cache(maxsize=1024)(_reading)

@@ -116,7 +116,9 @@ def read_body(head: Head, clock: Clock = UNLIMITED, open_files: OpenFiles = open
     files = _under_each_name(parts, rivals, budget)
     body = Contents(shown.text, links)
     whole = budget.attempt(
-        "files", lambda: with_attachments(files, body, clock, open_files, started), lambda: body
+        "files",
+        lambda: with_attachments(files, reader.pictured, body, clock, open_files, started),
+        lambda: body,
     )
     if len(whole.links) > len(links):
         whole.links = budget.attempt("links", lambda: with_inner_links(whole.links), lambda: links)

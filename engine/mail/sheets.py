@@ -178,5 +178,5 @@ def _specificity(selector: str) -> Specificity:
     return idents, kinds, tags
 
 
-_remembered_sheet = lru_cache(maxsize=64)(_parse_sheet)
-_remembered_list = lru_cache(maxsize=2048)(_parse_list)
+_remembered_sheet = lru_cache(maxsize=32)(_parse_sheet)
+_remembered_list = lru_cache(maxsize=1024)(_parse_list)

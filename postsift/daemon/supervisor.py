@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from postsift.daemon.jobs import SharedJobs
+from postsift.daemon.launching import SharedLauncher
 from postsift.daemon.log import Journal
 from postsift.daemon.reloader import Reloader
 from postsift.daemon.scheduler import Scheduler
@@ -28,7 +29,7 @@ MOST_GROWTH = 400_000_000
 _STATUSES_A_WORKER = 8
 _START_SECONDS = 10.0
 _LAST_ROUND_SECONDS = 3.0
-_SIGNALS = {signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGCHLD}
+_SIGNALS = {signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGCHLD, signal.SIGIO}
 log = logging.getLogger(__name__)
 
 
@@ -60,6 +61,7 @@ class Supervisor:
         self._wanted = workers
         self._status = DaemonStatus(workers * _STATUSES_A_WORKER)
         self._children: dict[int, _Child] = {}
+        self._launcher = SharedLauncher()
         # The processes beside the workers, each with its pid or 0.
         self._helpers: dict[Callable[[], None], int] = {}
         if sockets.metrics:
@@ -74,6 +76,7 @@ class Supervisor:
             self._reap()
             self._inspect()
             self._start_what_is_missing()
+            self._launcher.start_if_asked()
             if not is_ready and any(child.status.is_alive for child in self._children.values()):
                 is_ready = True
                 on_ready()
@@ -100,7 +103,9 @@ class Supervisor:
             signal.sigtimedwait({signal.SIGCHLD}, TICK)
             self._reap()
             self._inspect()
+            self._launcher.start_if_asked()
         self._signal_all(signal.SIGKILL)
+        self._launcher.close()
         for pid in filter(None, self._helpers.values()):
             os.kill(pid, signal.SIGTERM)
         # The courier makes a last round, for the workers' last verdicts.
@@ -193,6 +198,7 @@ class Supervisor:
             with suppress(OSError):
                 os.sched_setaffinity(0, {core})
         self._close_all_but(self._sockets.milter, self._sockets.spamd)
+        self._launcher.use_in_worker()
         Worker(self._sockets, self._reloader, self._status, status, self._journal).run()
 
     def _serve_metrics(self) -> None:

@@ -157,7 +157,8 @@ def test_a_busy_machine_is_evidence_of_nothing(monkeypatch, caplog):
 
 def test_an_idle_opener_ends_and_then_its_launcher():
     package = "postsift.engine.mail.attachments"
-    code = f"from {package} import launcher, limits; limits.IDLE_SECONDS = 1; launcher.main()"
+    code = f"from {package} import launcher, limits; "
+    code += "limits.IDLE_SECONDS = limits.LAUNCHER_IDLE_SECONDS = 1; launcher.main()"
     parent, to_parent = socket.socketpair()
     scan, to_scan = socket.socketpair()
     with parent, to_parent, scan, to_scan:
@@ -203,7 +204,21 @@ def test_the_daemon_scans_on_beside_hangs_and_leaves_no_orphan(folder):
         codes = [daemon.logged(outcome)["reasons"].split(",") for outcome in outcomes]
         assert ["EXECUTABLE" in each for each in codes] == [False, True, True] * 4
         assert ["ATTACHMENT_BOMB" in each for each in codes] == [True, False, False] * 4
-        others = launchers(daemon.process.pid)
-        assert len(others) >= 2
+        _, *openers = launchers(daemon.process.pid)
+        assert openers
         os.kill(worker, signal.SIGKILL)
+        wait_for(lambda: not any(map(is_alive, openers)), "the worker's openers to end")
+        daemon.send(ZIPPED_PROGRAM)
+        others = launchers(daemon.process.pid)
+        daemon.process.kill()
         wait_for(lambda: not any(map(is_alive, others)), "the launcher and its openers to end")
+
+
+def test_workers_share_one_launcher_which_is_replaced(folder):
+    with Daemon(folder, workers=3) as daemon, ThreadPoolExecutor(6) as pool:
+        for _ in range(2):
+            outcomes = list(pool.map(daemon.send, [ZIPPED_PROGRAM] * 18))
+            assert all("EXECUTABLE" in daemon.logged(each)["reasons"] for each in outcomes)
+            launcher, *openers = launchers(daemon.process.pid)
+            assert set(openers) <= set(process_tree(launcher))
+            os.killpg(launcher, signal.SIGKILL)

@@ -31,7 +31,8 @@ class Launcher:
                 waiting.register(source, select.POLLIN)
             for connection in self._openers.values():
                 waiting.register(connection, select.POLLHUP)
-            ready = dict(waiting.poll(None if self._openers else limits.IDLE_SECONDS * 1000))
+            patience = None if self._openers else limits.LAUNCHER_IDLE_SECONDS * 1000
+            ready = dict(waiting.poll(patience))
             if not ready:
                 return
             for pid, connection in list(self._openers.items()):

@@ -13,6 +13,8 @@ WAIT_SECONDS = 5.0
 MEMORY = 140_000_000
 OPENERS = 8
 IDLE_SECONDS = 60.0
+# Starting the launcher costs as much as a hundred scans.
+LAUNCHER_IDLE_SECONDS = 3600.0
 
 # Of a part as it stands in the message, and of a file that is taken out of a container.
 ENCODED_BYTES = 40_000_000

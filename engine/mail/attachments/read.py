@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from postsift.engine.clock import Clock
 from postsift.engine.mail.attachments import limits, uuencode
-from postsift.engine.mail.attachments.embedded import pictures_in_body
+from postsift.engine.mail.attachments.embedded import pictures_in
 from postsift.engine.mail.attachments.found import Attachment, File, Found, Hazard, Shown
 from postsift.engine.mail.attachments.hazards import hazard_of
 from postsift.engine.mail.attachments.kinds import KINDS, kind_by_content, kinds_of
@@ -58,12 +58,20 @@ def open_apart(files: list[Sealed], clock: Clock, seconds: float) -> Iterable[Fo
 
 
 def with_attachments(
-    parts: list[Part], body: Contents, clock: Clock, open_files: OpenFiles, started: float
+    parts: list[Part],
+    pictured: list[Part],
+    body: Contents,
+    clock: Clock,
+    open_files: OpenFiles,
+    started: float,
 ) -> Contents:
-    """`started` is the thread's processor time when the reading of this message began."""
+    """`pictured` are the HTML parts that may hold pictures.
+
+    `started` is the thread's processor time when the reading of this message began.
+    """
     text, blocks = uuencode.cut_out(body.text)
     contents = Contents(text, body.links)
-    sealed = [*_look_at_parts(parts, contents), *_embedded_pictures(parts)]
+    sealed = [*_look_at_parts(parts, contents), *_embedded_pictures(pictured)]
     for name, block in blocks:
         contents.attachments.append(Attachment(name, "application/octet-stream"))
         _add_hazard(hazard_of(File(name)), contents)
@@ -96,9 +104,8 @@ def _look_at_parts(parts: list[Part], contents: Contents) -> Iterator[Sealed]:
 
 
 def _embedded_pictures(parts: list[Part]) -> Iterator[Sealed]:
-    bodies = [part for part in parts if part.media_type == "text/html" and not part.is_attachment]
-    for part in bodies[:_HTML_BODIES]:
-        for picture in pictures_in_body(part):
+    for part in [part for part in parts if not part.is_attachment][:_HTML_BODIES]:
+        for picture in pictures_in(part.content(limits.PAGE_BYTES)):
             glance = undo_transfer_encoding(picture[:_GLANCE_BYTES], b"base64")
             if kinds_of(File("", data=glance)) == ["pictures"]:
                 yield Sealed("", "", "pictures", b"base64", picture, 0, len(picture))

@@ -42,13 +42,13 @@ log = logging.getLogger(__name__)
 class _Openers:
     """This process's launcher, and its connections to openers that wait for a file."""
 
-    def __init__(self) -> None:
+    def __init__(self, launcher: socket.socket | None = None) -> None:
         self.places = threading.Semaphore(limits.OPENERS)
         # Digests of pictures that held nothing. The same logos come again and again.
         self.blank: set[bytes] = set()
         self.faults: set[str] = set()
         self._lock = threading.Lock()
-        self._launcher: socket.socket | None = None
+        self._launcher = launcher
         self._idle: list[socket.socket] = []
 
     def take(self, fresh: bool) -> socket.socket:
@@ -74,7 +74,7 @@ class _Openers:
             each.close()
 
     def _ask_for_opener(self, connection: socket.socket) -> None:
-        launcher, self._launcher = self._launcher or _start_launcher(), None
+        launcher, self._launcher = self._launcher or _own_launcher(), None
         try:
             socket.send_fds(launcher, [b"+"], [connection.fileno()])
         except OSError:
@@ -83,30 +83,35 @@ class _Openers:
         self._launcher = launcher
 
 
-def _start_launcher() -> socket.socket:
-    ours, theirs = socket.socketpair()
+def start_launcher(requests: socket.socket) -> "subprocess.Popen[bytes]":
     # It gets no password that the environment may hold.
     kept = ("LD_LIBRARY_PATH", "LIBARCHIVE", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE")
     environment = {name: os.environ[name] for name in kept if name in os.environ}
     environment |= {"PYTHONPATH": os.pathsep.join(sys.path), "LC_ALL": "C.UTF-8", "PATH": "/none"}
+    # So that glibc gives back the memory of a large picture.
+    environment["MALLOC_MMAP_THRESHOLD_"] = "1000000"
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", _LAUNCHER],
+        stdin=requests.fileno(),
+        stdout=subprocess.DEVNULL,
+        env=environment,
+        start_new_session=True,
+    )
+
+
+def _own_launcher() -> socket.socket:
+    ours, theirs = socket.socketpair()
     with theirs:
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", _LAUNCHER],
-            stdin=theirs.fileno(),
-            stdout=subprocess.DEVNULL,
-            env=environment,
-            start_new_session=True,
-        )
-    threading.Thread(target=process.wait, name="launcher", daemon=True).start()
+        threading.Thread(target=start_launcher(theirs).wait, name="launcher", daemon=True).start()
     ours.settimeout(1)
     return ours
 
 
-def forget_openers() -> None:
+def forget_openers(shared_launcher: socket.socket | None = None) -> None:
     """Lets them end. A forked process must not share its parent's, nor keep them alive."""
     global _openers
     _openers.close()
-    _openers = _Openers()
+    _openers = _Openers(shared_launcher)
 
 
 _openers = _Openers()

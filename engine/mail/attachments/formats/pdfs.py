@@ -23,6 +23,9 @@ raw.FPDF_InitLibraryWithConfig(raw.FPDF_LIBRARY_CONFIG(version=2, m_pUserFontPat
 # 140 dots an inch on A4, which reads a code of 15 mm.
 _PAGE_PIXELS = 1_900_000
 _TEXT_CHARS = 6_000
+# The smallest code has 21 rows, and takes as many lines of text or over 100 lines of a path.
+_ROWS_OF_A_CODE, _SEGMENTS_OF_A_CODE = 21, 100
+_SIDE_OF_A_CODE = 300
 _EMBEDDED_FILES = 20
 
 
@@ -57,6 +60,25 @@ def _link_annotations(document: Any, page: Any) -> Iterator[Link]:
 
 def _codes_on(page: Any) -> Shown:
     width, height = page.get_size()
-    scale = math.sqrt(_PAGE_PIXELS / (width * height))
+    finest = math.sqrt(_PAGE_PIXELS / (width * height))
+    scale = min(max(_finest_detail(page), finest / 2), finest)
     bitmap = page.render(scale=scale, grayscale=True, may_draw_forms=False)
     return codes_in(bytes(bitmap.buffer), bitmap.stride, bitmap.height)
+
+
+def _finest_detail(page: Any) -> float:
+    """In pixels a point. Coarse pictures and a few lines show no more if drawn larger."""
+    if raw.FPDFPage_CountObjects(page) >= _ROWS_OF_A_CODE:
+        return math.inf
+    finest, segments = 0.0, 0
+    for each in page.get_objects(max_depth=1):
+        if each.type == raw.FPDF_PAGEOBJ_IMAGE:
+            left, bottom, right, top = each.get_bounds()
+            # A tiny picture may have one pixel for each square of a code, which is too few.
+            side = max(*each.get_px_size(), _SIDE_OF_A_CODE)
+            finest = max(finest, side / max(right - left, top - bottom, 1))
+        elif each.type == raw.FPDF_PAGEOBJ_PATH:
+            segments += raw.FPDFPath_CountSegments(each)
+        elif each.type != raw.FPDF_PAGEOBJ_TEXT:
+            return math.inf
+    return finest if segments < _SEGMENTS_OF_A_CODE else math.inf
