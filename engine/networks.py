@@ -1,6 +1,7 @@
 """IP addresses and networks as integers, which a million of them need."""
 
 import socket
+from functools import lru_cache
 from typing import NamedTuple
 
 _V4_MAPPED = 0xFFFF << 32
@@ -69,5 +70,6 @@ def is_loopback(ip: Network | None) -> bool:
     return ip is not None and (ip.address == 1 or (ip.is_v4 and ip.address >> 24 & 255 == 127))
 
 
+@lru_cache(maxsize=256)
 def is_public(ip: Network | None) -> bool:
     return ip is not None and all((ip.address ^ n.address) >> (128 - n.prefix) for n in _PRIVATE)

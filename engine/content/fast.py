@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from operator import mul
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +33,12 @@ class FastTier:
     def _starts(self) -> Buckets:
         return BOUNDS[: BOUNDS.searchsorted(len(self.table))]
 
+    @cached_property
+    def _of_landmarks(self) -> list[float]:
+        """What each landmark's coordinates add to a margin. Empty for a tier without LEP."""
+        margins = self.eigenmap.coordinates @ self.coordinate_weights
+        return list(margins.tolist()) if margins.any() else []
+
     def margin(self, features: Features) -> float:
         """Negative for ham, positive for spam; the training mail lies beyond -1 and 1."""
         return max(map(self._margin, features.ends)) if self.reads_ends else self._margin(features)
@@ -43,11 +50,16 @@ class FastTier:
     def _margin(self, features: Features) -> float:
         buckets = features.in_blocks(len(self._starts))
         starts = buckets.searchsorted(self._starts)
-        sums = np.add.reduceat(self.table.take(buckets, axis=0).astype(np.int32), starts).tolist()
+        rows = self.table.take(buckets, axis=0)
+        sums = np.add.reduceat(rows.astype(np.int32), starts).tolist()
         per_weight, per_square = TABLE_UNITS
-        sparse: float = sum(w / per_weight / (s / per_square + NORM_FLOOR) ** 0.5 for w, s in sums)
-        coordinates = self.eigenmap.place(self.words.document(buckets[1 : starts[PAIRS]]))
-        return sparse + float(coordinates @ self.coordinate_weights) + self.bias
+        sparse: float = sum([w / (s / per_square + NORM_FLOOR) ** 0.5 for w, s in sums])
+        margin = sparse / per_weight + self.bias
+        if of_landmarks := self._of_landmarks:
+            document = self.words.document(buckets[1 : starts[PAIRS]])
+            nearest, weights = self.eigenmap.neighbours(document)
+            margin += sum(map(mul, map(of_landmarks.__getitem__, nearest), weights))
+        return margin
 
     def contributions(self, features: Features) -> Floats:
         """What each of the message's buckets adds to its margin."""

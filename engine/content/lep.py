@@ -1,5 +1,6 @@
 """Places new mail on the Laplacian eigenmap of the training mail."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -47,13 +48,22 @@ class Eigenmap:
 
     def place(self, document: Floats) -> Floats:
         """The mean of the nearest landmarks' coordinates, weighted as the graph's edges are."""
+        nearest, weights = self.neighbours(document)
+        placed: Floats = np.array(weights, np.float32) @ self.coordinates[nearest]
+        return placed
+
+    def neighbours(self, document: Floats) -> tuple[list[int], list[float]]:
+        """The nearest landmarks, and their weights, which add up to 1."""
         cosines = self.landmarks @ document
         rank = -min(NEIGHBOURS, len(cosines))
         # Several times quicker than argpartition, which is left to settle ties.
-        nearest = (cosines >= np.partition(cosines, rank)[rank]).nonzero()[0]
+        ordered = cosines.copy()
+        ordered.partition(rank)
+        nearest = (cosines >= ordered[rank]).nonzero()[0]
         if len(nearest) != -rank:
             nearest = cosines.argpartition(rank)[rank:]
-        near = cosines[nearest]
-        weights = np.exp((near - near.max()) / self.width)
-        placed: Floats = (weights / weights.sum()) @ self.coordinates[nearest]
-        return placed
+        near = cosines[nearest].tolist()
+        nearest_of_all = max(near)
+        weights = [math.exp((each - nearest_of_all) / self.width) for each in near]
+        total = sum(weights)
+        return nearest.tolist(), [each / total for each in weights]

@@ -117,8 +117,11 @@ def read_manifest(folder: Path) -> Manifest:
 def load_model(folder: Path) -> Model:
     manifest = read_manifest(folder)
     stored = safetensors.numpy.load(_read_verified(folder / WEIGHTS, manifest))
+    # The second tier's vectors stay at half precision: it reads few of them, and seldom.
     arrays: dict[str, Any] = {
-        k: a.astype(np.float32) if a.dtype.kind == "f" else a for k, a in stored.items()
+        k: a.astype(np.float32) if a.dtype.kind == "f" else a
+        for k, a in stored.items()
+        if k[0].isdigit()
     }
     try:
         fast = tuple(

@@ -96,6 +96,10 @@ class Database(ABC):
     def is_replaced(self) -> bool:
         """Whether the connection now leads to a file that was deleted, or restored over."""
 
+    def revision(self) -> object:
+        """Costs next to nothing, and stays equal only while no other connection writes."""
+        return object()
+
     @abstractmethod
     def settle(self, scrubs: bool = False) -> bool:
         """Puts all into the one file; with `scrubs`, nothing deleted stays. False if it is busy."""

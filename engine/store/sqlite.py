@@ -28,6 +28,8 @@ class Sqlite(Database):
         self.is_frozen = not (
             writes or os.access(path.parent, os.W_OK) or Path(f"{path}-shm").exists()
         )
+        # Each connection counts revisions in its own way.
+        self._mark = object()
         uri = f"file:{quote(str(path))}?{'immutable=1' if self.is_frozen else 'mode=rw'}"
         super().__init__(str(path), _engine(uri, patience))
         try:
@@ -54,6 +56,13 @@ class Sqlite(Database):
 
     def is_replaced(self) -> bool:
         return not os.path.exists(self.name) or os.stat(self.name).st_ino != self._inode
+
+    def revision(self) -> object:
+        driver: Any = self.connection.connection.driver_connection
+        try:
+            return self._mark, driver.execute("PRAGMA data_version").fetchall()
+        except sqlite3.Error:  # the query that follows will say what is wrong
+            return object()
 
     def settle(self, scrubs: bool = False) -> bool:
         if scrubs:  # pages that were freed or split keep their old bytes

@@ -42,10 +42,12 @@ def serve(
     """Run the milter daemon in the foreground. SIGHUP reloads, SIGTERM stops."""
     _require_pymilter()
     from postsift.daemon.log import Journal
+    from postsift.daemon.memory import hoard_less
     from postsift.daemon.reloader import Reloader
     from postsift.daemon.supervisor import Supervisor
     from postsift.sockets import Sockets
 
+    hoard_less()
     journal = Journal(as_json=log_format == "json")
     log = logging.getLogger("postsift")
     log.handlers = [journal]

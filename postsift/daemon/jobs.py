@@ -55,6 +55,7 @@ class LocalJobs:
         self._reading = Link(partial(reloader.databases.local_to_read, patience=0.2))
         self._writing = Link(partial(local, patience=2, is_durable=False))
         self._counted = START
+        self._revision: object = None
         self._expired = time.monotonic()
         self.held = HeldJobs(scheduler, reloader)
         pruning = _Pruning(reloader, Link(partial(local, patience=2)), self.held, is_shared=False)
@@ -75,12 +76,15 @@ class LocalJobs:
 
     def _read(self) -> None:
         with self._reading.use() as database:
-            feedback = caught_up(self._reloader.feedback, database)
+            feedback, revision = self._reloader.feedback, database.revision()
+            if revision != self._revision:
+                feedback = caught_up(feedback, database)
             if time.monotonic() > self._expired + _EXPIRE_EVERY:
                 feedback = replace(feedback, contacts=corrections.current_contacts(database))
                 self.counters.drop_expired()
                 self._expired = time.monotonic()
             self._reloader.take(feedback)
+            self._revision = revision
 
     def _write(self) -> None:
         policy = self._reloader.policy

@@ -42,12 +42,16 @@ class Refitting:
         self._reloader = reloader
         self._link = link
         self._done: tuple[int, Quorum] | None = None
+        self._seen: object = None
 
     def run(self) -> None:
         quorum = quorum_of(self._reloader.policy)
         with self._link.use() as database:
+            if (seen := (database.revision(), quorum)) == self._seen:
+                return
             change = layers.last_change(database)
             if not change or self._done == (change, quorum):
+                self._seen = seen
                 return
             # A new release or a new quorum can outdate layers that have all the corrections.
             is_same_site = self._done is not None and self._done[1] == quorum

@@ -23,6 +23,7 @@ class Journal(logging.Handler):
         self._as_json = as_json
         self._lines: deque[bytes] = deque(maxlen=_WAITING_LINES)
         self._is_in_background = False
+        self._has_lines = threading.Event()
 
     def write_in_background(self) -> None:
         """For workers only: the supervisor must have no threads when it forks."""
@@ -61,10 +62,13 @@ class Journal(logging.Handler):
         self._lines.append(f"{line}\n".encode())
         if not self._is_in_background:
             self.flush()
+        elif not self._has_lines.is_set():
+            self._has_lines.set()
 
     def _keep_writing(self) -> None:
-        while True:
+        while self._has_lines.wait():
             time.sleep(_BATCH_SECONDS)
+            self._has_lines.clear()
             self.flush()
 
 

@@ -15,6 +15,7 @@ from pathlib import Path
 from postsift.daemon.jobs import SharedJobs
 from postsift.daemon.launching import SharedLauncher
 from postsift.daemon.log import Journal
+from postsift.daemon.memory import give_back_free_memory
 from postsift.daemon.reloader import Reloader
 from postsift.daemon.scheduler import Scheduler
 from postsift.daemon.status import SILENCE, DaemonStatus, ProcessStatus
@@ -177,6 +178,7 @@ class Supervisor:
             # Keeps the collector from writing to, and so copying, the pages that workers share.
             gc.collect()
             gc.freeze()
+            give_back_free_memory()
             if not free:  # the oldest has had longest to finish
                 os.kill(next(iter(self._children)), signal.SIGTERM)
         for status in free[: self._wanted - serving]:

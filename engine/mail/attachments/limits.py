@@ -12,7 +12,9 @@ LEAST_MESSAGE_SECONDS = 0.15
 WAIT_SECONDS = 5.0
 MEMORY = 140_000_000
 OPENERS = 8
-IDLE_SECONDS = 60.0
+# Wall time, after which an opener ends: without a file, and with one.
+IDLE_SECONDS = 5.0
+STALLED_SECONDS = 60.0
 # Starting the launcher costs as much as a hundred scans.
 LAUNCHER_IDLE_SECONDS = 3600.0
 

@@ -42,11 +42,10 @@ def serve(connection: socket.socket) -> None:
     most_kb = resident * resource.getpagesize() // 1024 + _MOST_GROWTH_KB
     incoming = connection.makefile("rb")
     while True:
-        # Also ends an opener that is left waiting by a scan, or by a parser.
         signal.alarm(int(limits.IDLE_SECONDS))
         if not (asked := incoming.readline()):
             return
-        signal.alarm(int(limits.IDLE_SECONDS))
+        signal.alarm(int(limits.STALLED_SECONDS))
         request = msgspec.json.decode(asked, type=Request)
         started = time.process_time()
         data = incoming.read(request.size)
