@@ -67,7 +67,8 @@ def scan_mail(address: Endpoint, raw: Raw, start: int, deadline: float) -> Findi
     name = reply.removeprefix("stream: ").removesuffix(" FOUND")
     if name.startswith("Heuristics.Limits.Exceeded"):
         return Finding("limit", name)
-    return Finding("heuristic" if name.startswith(("Heuristics.", "PUA.")) else "virus", name)
+    # Not `PUA.`, which the admin has to ask for, and which can hide a virus in the same file.
+    return Finding("heuristic" if name.startswith("Heuristics.") else "virus", name)
 
 
 def _stream(raw: Raw, start: int) -> Iterator[bytes]:

@@ -1,4 +1,7 @@
-"""Mail that is neither scanned nor changed: from the site's own networks, and from its users."""
+"""Mail that is neither judged nor changed: from the site's own networks, and from its users.
+
+The final phase still sees it, for viruses and stolen accounts.
+"""
 
 from postsift.engine.checks.check import Check, Needs, Phase
 from postsift.engine.context import Context, Ruling

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from postsift.engine.checks.authentication import AuthenticationSettings
+from postsift.engine.checks.greylist import GreylistSettings
 from postsift.engine.networks import Network
 from postsift.engine.origin.lists import EntryList, Key, best_match
 from postsift.engine.origin.standing import Lists
@@ -20,6 +21,8 @@ def warnings(policy: Policy) -> list[str]:
     for milder, harsher in (("tag", "quarantine"), ("tag", "reject"), ("quarantine", "reject")):
         if getattr(actions, harsher) <= getattr(actions, milder) < OFF:
             found.append(f"actions.{milder} never applies: actions.{harsher} is reached first")
+    if actions.reject <= policy[GreylistSettings].points < OFF:
+        found.append("greylist.points never applies: actions.reject is reached first")
     if policy.dns.blocklists and not policy.dns.enabled:
         found.append("dns.blocklists can never match: dns.enabled is false")
     return found

@@ -67,7 +67,7 @@ class Origin(ListSettings):
     """Whom to trust and whom to refuse. [Origin](origin.md) has the order of precedence."""
 
     skip_networks: tuple[str, ...] = setting(
-        (), values.NETWORKS, "Mail from these clients is neither scanned nor changed."
+        (), values.NETWORKS, "Mail from these clients is neither scanned for spam nor changed."
     )
     trusted_relays: tuple[str, ...] = setting(
         (),
@@ -76,7 +76,7 @@ class Origin(ListSettings):
         "their mail is tagged rather than rejected.",
     )
     scan_authenticated: bool = setting(
-        False, values.FLAG, "Scan the content of mail from users who passed SMTP AUTH."
+        False, values.FLAG, "Judge and mark mail from users who passed SMTP AUTH like any other."
     )
     recipient_delimiter: str = setting(
         "+",

@@ -8,6 +8,7 @@ import click
 
 from postsift.cli import options
 from postsift.cli.options import printable
+from postsift.engine.errors import PostsiftError
 
 if TYPE_CHECKING:
     from postsift.engine.mail.mailboxes import Stored
@@ -58,8 +59,16 @@ def allow(unverified: bool, **given: Any) -> None:
 @policy.command()
 @_edit_options
 def block(**given: Any) -> None:
-    """Refuse an address, domain, *.domain, IP address or network."""
-    _edit("block", **given)
+    """Refuse an address, domain, *.domain, IP address or network.
+
+    For a user who logs in, only an address counts. `accounts suspend` stops a login.
+    """
+    try:
+        _edit("block", **given)
+    except PostsiftError:
+        if given["entry"].replace("_", "").isalnum():
+            click.echo("To stop a login, use `postsift accounts suspend LOGIN`.", err=True)
+        raise
 
 
 def _edit(name: "ListName", entry: str, recipient: str | None, remove: bool) -> None:

@@ -17,7 +17,7 @@ from postsift.engine.clock import Clock
 from postsift.engine.policy.load import PolicyError, parse_policy
 from postsift.engine.scan import scan
 from postsift.engine.verdict import Envelope
-from tests.rigs.clamav import UNWANTED, VIRUS, Clamd
+from tests.rigs.clamav import SUSPECT, VIRUS, Clamd
 from tests.rigs.common import NO_DNS, open_folder, postsift, wait_for
 from tests.rigs.daemon import Daemon
 from tests.rigs.files import carrying, zipped
@@ -53,6 +53,7 @@ def test_a_virus_is_found_however_it_is_packed_and_clamd_is_named(clamd, judge):
         b"Odd-Field: clamd does not know this for mail\r\n" * 200 + INFECTED,
         multipart(b"Content-Type: message/rfc822\r\n\r\n" + INFECTED, boundary="outer"),
         mail(lines.decode()),
+        carrying({"a.bin": SUSPECT, "b.bin": VIRUS}),
     ]
     for raw in packed:
         assert outcome(judge(raw, using(clamd.socket))) == ("reject", ["VIRUS"])
@@ -93,7 +94,7 @@ def test_limits_and_heuristics_are_no_infection(clamd, judge):
         action, codes = outcome(judge(raw, using(clamd.socket, 'on_error = "tempfail"')))
         assert action in ("accept", "tag") and codes == ["CLAMAV_LIMIT"]
         assert judge(raw, using(clamd.socket, 'on_limit = "reject"')).reply.code == "552"
-    suspect = judge(carrying({"a.bin": UNWANTED}), using(clamd.socket))
+    suspect = judge(carrying({"a.bin": SUSPECT}), using(clamd.socket))
     assert outcome(suspect) == ("accept", ["CLAMAV_HEURISTIC"])
     assert suspect.score == pytest.approx(judge(CLEAN).score + 2.5)
 

@@ -5,7 +5,7 @@ import subprocess
 from tests.rigs.common import PROGRAMS, free_port, is_listening, require, wait_for
 
 # Harmless text that only these signatures know.
-VIRUS, UNWANTED = b"postsift test virus 7f3a91c4e2", b"postsift test toolbar 5d81b6"
+VIRUS, SUSPECT = b"postsift test virus 7f3a91c4e2", b"postsift test suspect 5d81b6"
 
 
 class Clamd:
@@ -19,7 +19,7 @@ class Clamd:
         )
         (folder / "signatures").mkdir()
         (folder / "signatures/own.ndb").write_text(
-            f"Postsift.Test:0:*:{VIRUS.hex()}\nPUA.Postsift.Test:0:*:{UNWANTED.hex()}\n"
+            f"Postsift.Test:0:*:{VIRUS.hex()}\nHeuristics.Postsift.Test:0:*:{SUSPECT.hex()}\n"
         )
         self.config.write_text(f"""
 Foreground yes
@@ -32,7 +32,6 @@ TCPSocket {self.port}
 StreamMaxLength 1M
 MaxRecursion 5
 AlertExceedsMax yes
-DetectPUA yes
 """)
         self.start()
 
