@@ -41,9 +41,9 @@ class Database(ABC):
             self._begin(writes)
             yield
 
-    def rows(self, query: Executable) -> Sequence[AnyRow]:
+    def rows(self, query: Executable, values: Values | None = None) -> Sequence[AnyRow]:
         with self.transaction(writes=False):
-            return self.connection.execute(query).all()
+            return self.connection.execute(query, values).all()
 
     def pages(self, query: Executable, size: int) -> Iterator[Sequence[AnyRow]]:
         """For more rows than should be in memory at once."""
@@ -83,6 +83,10 @@ class Database(ABC):
     @abstractmethod
     def contains(self, column: ColumnElement[Any], text: str) -> ColumnElement[bool]:
         """Whether the text is part of the column, in any case of the ASCII letters."""
+
+    @abstractmethod
+    def has_bit(self, column: ColumnElement[Any], bit: int) -> ColumnElement[bool]:
+        """Bits are counted from the least significant one of the first byte."""
 
     @abstractmethod
     def lock_schema(self) -> None:

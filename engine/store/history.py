@@ -5,14 +5,16 @@ from typing import Any
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, and_, bindparam, delete, func, or_, select, tuple_
+from sqlalchemy import ColumnElement, Select, and_, bindparam, delete, func, or_, select, tuple_
 
+from postsift.engine.store import sieves
 from postsift.engine.store.database import AnyRow, Database, Values
 from postsift.engine.store.entries import IDS_A_MINUTE, Details, HistoryEntry, Search, StoredText
 from postsift.engine.store.tables import extracts, history, recipients, sizes
 
-# What a row takes beyond its text: its indexes, and pages that are not full.
-_ROW_BYTES, _RECIPIENT_BYTES, _SLACK = 120, 60, 1.3
+# What a row takes beyond its text: its indexes and sieves, and pages that are not full.
+_ROW_BYTES, _RECIPIENT_BYTES, _SLACK = 120, 60, 1.4
+_FEW_IDS = 10
 _PAGE = 2000
 _ITS_EXTRACT = and_(extracts.c.id == history.c.id, extracts.c.host == history.c.host)
 _encode = msgspec.json.Encoder().encode
@@ -27,6 +29,9 @@ def add_entries(database: Database, entries: Sequence[HistoryEntry]) -> None:
         for table, values in zip((history, recipients, extracts), rows, strict=True):
             database.for_each(database.insert(table).on_conflict_do_nothing(), values)
         _count_sizes(database, *rows, 1)
+        fields = [(row["id"], _fields(row, e)) for row, e in zip(rows[0], entries, strict=True)]
+        sieves.add(database, sieves.FIELDS, fields)
+        sieves.add(database, sieves.TEXT, [(row["id"], [row["body"]]) for row in rows[2]])
 
 
 def copy_entries(database: Database, entries: Sequence[HistoryEntry]) -> int:
@@ -51,10 +56,14 @@ def remove_entries(database: Database, entries: Sequence[HistoryEntry]) -> None:
 
 def latest(database: Database, search: Search, most: int) -> list[HistoryEntry]:
     """The newest first, without their text."""
-    # With an order asked for, SQLite would pass over the index of queue ids.
-    order = history.c.id + 0 if search.queue_id else history.c.id
-    query = select(history).where(*_conditions(database, search)).order_by(order.desc())
-    return [_entry(row) for row in database.rows(query.limit(most))]
+    query = select(history).where(*_terms(database, search)).limit(most)
+    if search.queue_id or search.address:
+        query = query.where(_in_time(search))
+        # With an order asked for, SQLite would pass over the index of queue ids.
+        order = history.c.id + 0 if search.queue_id else history.c.id
+        return [_entry(row) for row in database.rows(query.order_by(order.desc()))]
+    rows = _sifted(database, query, (search.since, search.until - 1), _wanted(search), most)
+    return [_entry(row) for row in rows]
 
 
 def latest_with_text(
@@ -71,10 +80,13 @@ def latest_with_text(
 
 
 def with_message_ids(database: Database, message_ids: Sequence[str]) -> list[HistoryEntry]:
-    """Reads the whole history once, so ask for many at a time."""
     query = select(history, extracts.c.body, extracts.c.rest).outerjoin(extracts, _ITS_EXTRACT)
-    wanted = history.c.message_id.in_(list(map(_storable, message_ids)))
-    rows = database.rows(query.where(wanted).order_by(history.c.id.desc()).limit(10 * _PAGE))
+    ids = list(map(_storable, message_ids))
+    query = query.where(history.c.message_id.in_(ids)).limit(10 * _PAGE)
+    # For many it is quicker to read the whole history once.
+    texts = ids if 0 < len(ids) <= _FEW_IDS else [""]
+    wanted = [sieves.Wanted(sieves.FIELDS, ("", "", text)) for text in texts]
+    rows = _sifted(database, query, (0, Search().until), wanted, 10 * _PAGE)
     return [_entry(row)._replace(text=_text(row)) for row in rows]
 
 
@@ -104,8 +116,15 @@ def first_id(database: Database) -> int | None:
     return found
 
 
-def _conditions(database: Database, search: Search) -> Iterator[ColumnElement[bool]]:
-    yield and_(history.c.id >= search.since, history.c.id < search.until)
+def _conditions(database: Database, search: Search) -> list[ColumnElement[bool]]:
+    return [_in_time(search), *_terms(database, search)]
+
+
+def _in_time(search: Search) -> ColumnElement[bool]:
+    return and_(history.c.id >= search.since, history.c.id < search.until)
+
+
+def _terms(database: Database, search: Search) -> Iterator[ColumnElement[bool]]:
     for column in (history.c.action, history.c.queue_id, history.c.host):
         if wanted := getattr(search, column.name):
             yield column == wanted
@@ -126,6 +145,48 @@ def _conditions(database: Database, search: Search) -> Iterator[ColumnElement[bo
     for text, columns in parts:
         if text:
             yield or_(*(database.contains(column, text) for column in columns))
+
+
+def _fields(row: Values, entry: HistoryEntry) -> tuple[str, ...]:
+    return (
+        f"{row['sender']} {row['author']}",
+        row["recipients"],
+        f"{row['subject']} {row['message_id']}",
+        _label(entry.action),
+        _label(entry.host),
+        _label(entry.details.login),
+    )
+
+
+def _label(name: str) -> str:
+    """Long enough for a sieve, however short the name is."""
+    return name and f"<<{name}>>"
+
+
+def _wanted(search: Search) -> list[sieves.Wanted]:
+    labels = map(_label, (search.action, search.host, search.login))
+    fields = search.sender, search.recipient, search.text or search.subject, *labels
+    in_text = [sieves.Wanted(sieves.TEXT, [search.text])] if search.text else []
+    return [sieves.Wanted(sieves.FIELDS, fields), *in_text]
+
+
+def _sifted(
+    database: Database,
+    query: Select[*tuple[Any, ...]],
+    within: sieves.Span,
+    wanted: list[sieves.Wanted],
+    most: int,
+) -> list[AnyRow]:
+    """The newest rows of the query, from the stretches that may hold what is wanted."""
+    in_span = history.c.id.between(bindparam("first"), bindparam("last"))
+    query = query.where(in_span).order_by(history.c.id.desc())
+    rows: list[AnyRow] = []
+    with database.transaction(writes=False):
+        for first, last in sieves.spans(database, within, wanted):
+            rows += database.rows(query, {"first": first, "last": last})
+            if len(rows) >= most:
+                break
+    return rows[:most]
 
 
 def _count_sizes(

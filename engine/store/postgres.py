@@ -49,6 +49,9 @@ class Postgres(Database):
     def contains(self, column: ColumnElement[Any], text: str) -> ColumnElement[bool]:
         return column.ilike(like_pattern(text), escape="|")
 
+    def has_bit(self, column: ColumnElement[Any], bit: int) -> ColumnElement[bool]:
+        return func.get_bit(column, bit) == 1
+
     def lock_schema(self) -> None:
         self.rows(select(func.pg_advisory_xact_lock(_SCHEMA_LOCK)))
         self.connection.exec_driver_sql("SET LOCAL statement_timeout = 0")

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Table, and_, bindparam, delete, or_, selec
 
 from postsift.engine.reasons import CODES
 from postsift.engine.settings.sections import History
-from postsift.engine.store import accounts, corrections, counters, greylist
+from postsift.engine.store import accounts, corrections, counters, greylist, sieves
 from postsift.engine.store.database import Database
 from postsift.engine.store.entries import IDS_A_MINUTE, Details, first_id_at, without_quotations
 from postsift.engine.store.history import first_id
@@ -112,6 +112,7 @@ def _prune_history(database: Database, limits: History, now: float) -> bool:
     for span in _in_portions(text_only):
         with database.transaction():
             gone += _delete(database, span, extracts) if limits.text else _wipe(database, span)
+            sieves.drop_until(database, _ids(span)[1], sieves.TEXT)
             size = 0 if limits.text else _WIPED
             database.execute(
                 update(sizes).where(sizes.c.minute.between(*span)).values(extracts=size)
@@ -120,6 +121,7 @@ def _prune_history(database: Database, limits: History, now: float) -> bool:
         with database.transaction():
             gone += _delete(database, span, extracts)
             _delete(database, span, recipients, history)
+            sieves.drop_until(database, _ids(span)[1], sieves.FIELDS, sieves.TEXT)
             database.execute(delete(sizes).where(sizes.c.minute.between(*span)))
     return gone > 0 and not limits.keeps_text
 
@@ -133,8 +135,11 @@ def _in_portions(minutes: list[int]) -> list[tuple[int, int]]:
 
 
 def _within(table: Table, span: tuple[int, int], host: str | None = None) -> ColumnElement[bool]:
-    ids = table.c.id.between(span[0] * IDS_A_MINUTE, (span[1] + 1) * IDS_A_MINUTE - 1)
-    return and_(ids, true() if host is None else table.c.host == host)
+    return and_(table.c.id.between(*_ids(span)), true() if host is None else table.c.host == host)
+
+
+def _ids(minutes: tuple[int, int]) -> sieves.Span:
+    return minutes[0] * IDS_A_MINUTE, (minutes[1] + 1) * IDS_A_MINUTE - 1
 
 
 def _delete(database: Database, span: tuple[int, int], *tables: Table) -> int:
@@ -151,6 +156,8 @@ def _wipe(database: Database, span: tuple[int, int], host: str | None = None) ->
         gone += database.execute(
             update(history).where(chosen, history.c.subject != "").values(subject="")
         )
+        if gone:
+            sieves.wipe(database, _ids(span))
         changes = []
         for row in database.rows(select(history).where(chosen, quotes)):
             details = msgspec.json.decode(row.details, type=Details)

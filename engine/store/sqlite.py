@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from sqlalchemy import ColumnElement, Engine, NullPool, Table, create_engine
+from sqlalchemy import ColumnElement, Engine, NullPool, Table, create_engine, func
 from sqlalchemy.dialects.sqlite import insert
 
 from postsift.engine.errors import BusyStore, StoreError
@@ -46,6 +46,10 @@ class Sqlite(Database):
 
     def contains(self, column: ColumnElement[Any], text: str) -> ColumnElement[bool]:
         return column.like(like_pattern(text), escape="|")
+
+    def has_bit(self, column: ColumnElement[Any], bit: int) -> ColumnElement[bool]:
+        having_it = bytes(byte for byte in range(256) if byte >> bit % 8 & 1)
+        return func.instr(having_it, func.substr(column, bit // 8 + 1, 1)) > 0
 
     def lock_schema(self) -> None:
         """Transactions that write exclude each other already."""

@@ -61,6 +61,18 @@ extracts = Table(
     Column("body", Text),
     Column("rest", Text),
 )
+# Each covers the entries from one id to another. sieves.py explains them.
+sieves = Table(
+    "sieves",
+    metadata,
+    Column("name", BigInteger, primary_key=True, autoincrement=False),
+    Column("kind", Integer),
+    Column("first", BigInteger),
+    Column("last", BigInteger),
+    Column("chars", Integer),
+    Column("bits", LargeBinary),
+    Index("sieves_by_last", "kind", "last"),
+)
 # The bytes that each minute of the history takes, so that pruning need not measure it.
 sizes = Table(
     "sizes",

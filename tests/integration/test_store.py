@@ -1,7 +1,9 @@
 """Each test runs on SQLite and on PostgreSQL."""
 
+import random
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import msgspec
 import pytest
@@ -23,6 +25,7 @@ from postsift.engine.store import (
     history,
     retention,
     schema,
+    sieves,
     spool,
     tables,
     writer,
@@ -102,6 +105,39 @@ def test_search(database, entry, search, found):
     assert "".join(each.queue_id for each in history.latest(database, search, 9)) == found
     span = Search(since=first_id_at(time.time() - 250), until=first_id_at(time.time() - 150))
     assert history.count_actions(database, span, ["accept", "tag"]) == [1, 0]
+
+
+def test_sieves_stop_nothing_that_is_there_and_pass_little_else(database, entry):
+    chance, entries = random.Random(0), []
+
+    def words(count):
+        return " ".join("".join(chance.choices("abcdeFGHIJäöü日", k=7)) for _ in range(count))
+
+    for number in range(400):
+        age = chance.randrange(9000) if number % 40 == 0 else 9000 - 20 * number
+        sender = f"{words(1)}@b.test"
+        entries.append(entry(mail(words(90), words(9)), age, str(number), sender=sender))
+    rest = iter(entries)
+    while batch := list(islice(rest, chance.randint(1, 30))):
+        add(database, *batch)
+    entries.sort(reverse=True)
+    for one in chance.sample(entries, 60):
+        at, size = chance.randrange(40), chance.randint(1, 20)
+        text = chance.choice([one.subject, one.text.lesson.extract.text])[at : at + size].lower()
+        texts = (f"{each.subject}|{each.text.lesson.extract.text}".lower() for each in entries)
+        holding = [each for each, its in zip(entries, texts, strict=True) if text in its]
+        found = history.latest(database, Search(text=text), 20)
+        assert [each.id for each in found] == [each.id for each in holding[:20]]
+        assert history.latest(database, Search(sender=one.sender), 20) == [one._replace(text=None)]
+    absent = [sieves.Wanted(kind, ["nobody says this"]) for kind in (sieves.FIELDS, sieves.TEXT)]
+    assert sieves.spans(database, (0, Search().until), absent) == []
+
+
+def test_no_sieve_outlasts_its_text(database, entry):
+    add(database, entry(mail(PITCH, "A secret subject"), 100, "A", sender="a@bulk.test"))
+    retention.prune(database, History(text=False))
+    assert not any(row.bits for row in database.rows(select(tables.sieves)))
+    assert [each.queue_id for each in history.latest(database, Search(sender="bulk"), 9)] == ["A"]
 
 
 def test_pruning_by_age_size_and_text(database, entry):

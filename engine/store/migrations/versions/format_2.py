@@ -17,6 +17,7 @@ down_revision = "1"
 def upgrade() -> None:
     _add_recipients()
     _add_hosts_and_clock()
+    _add_sieves()
     _extend_corrections()
     _add_console()
     _add_quarantine()
@@ -104,6 +105,24 @@ def _add_hosts_and_clock() -> None:
         names = ask(recent, {"since": first_id_at(now - 86400)}).scalars()
         op.bulk_insert(hosts, [wanted | {"name": n, "keeps_text": 1, "seen": now} for n in names])
     ask(sa.text("INSERT INTO settings VALUES ('clock', :clock)"), {"clock": f"{now} {now}"})
+
+
+def _add_sieves() -> None:
+    """What is there already gets one without bits, which passes every search."""
+    op.create_table(
+        "sieves",
+        sa.Column("name", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("kind", sa.Integer),
+        sa.Column("first", sa.BigInteger),
+        sa.Column("last", sa.BigInteger),
+        sa.Column("chars", sa.Integer),
+        sa.Column("bits", sa.LargeBinary),
+    )
+    op.create_index("sieves_by_last", "sieves", ["kind", "last"])
+    op.execute(
+        "INSERT INTO sieves (name, kind, first, last) SELECT 0, 0, a, z "
+        "FROM (SELECT min(id) AS a, max(id) AS z FROM history) AS ids WHERE a IS NOT NULL"
+    )
 
 
 def _extend_corrections() -> None:
