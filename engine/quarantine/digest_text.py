@@ -1,11 +1,13 @@
 """A digest in text and in HTML. What it quotes of held mail is escaped, and is never a link."""
 
+import json
 import re
 import time
 from collections.abc import Sequence
 from html import escape
 from typing import NamedTuple
 
+from postsift.engine.checks.clamav import VIRUS
 from postsift.engine.settings.sections import QuarantineSettings
 
 # Mail programs make links of what looks like one.
@@ -26,6 +28,12 @@ class Line(NamedTuple):
     sender: str
     author: str
     subject: str
+    # As stored, in JSON.
+    reasons: str
+
+    @property
+    def has_virus(self) -> bool:
+        return any(code == VIRUS.name for code, *_ in json.loads(self.reasons))
 
 
 class DigestText(NamedTuple):
@@ -68,7 +76,8 @@ def _facts(line: Line, is_for_admin: bool) -> dict[str, str]:
         "ID": line.id,
     }
     if is_for_admin:
-        return {"To": _plain(line.address), **facts, "Fault": _plain(line.fault)}
+        fault = "it holds a virus" if line.has_virus else _plain(line.fault)
+        return {"To": _plain(line.address), **facts, "Fault": fault}
     return facts
 
 

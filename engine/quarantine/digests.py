@@ -1,7 +1,8 @@
 """Tells each recipient of their held mail, once a day, and the admin of what is left over.
 
 The admin's digest lists the copies whose recipients must not or cannot be written to: strangers to
-whom one of the site's users sent spam, spam traps, and mailboxes that refuse their digest.
+whom one of the site's users sent spam, spam traps, and mailboxes that refuse their digest. It also
+lists viruses, which a recipient might ask for.
 """
 
 import time
@@ -68,7 +69,8 @@ def send_digests(
         may_hear = _may_be_told(recipient, policy)
         groups = defaultdict(list)
         for line in _lines(database, recipient):
-            groups[may_hear and not line.login and line.state == "held"].append(line)
+            is_theirs = not (line.login or line.has_virus) and line.state == "held"
+            groups[may_hear and is_theirs].append(line)
         for_admin += groups[False]
         try:
             _send(database, policy, recipient, groups[True], again, sent)

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 _SOON = 0.25
 _PRUNE_EVERY = 30.0
 _EXPIRE_EVERY = 3600.0
+_SILENCE = 5.0
 _ANY_HELD = select(tables.held.c.id).limit(1)
 _HELD_A_ROUND = 50
 log = logging.getLogger(__name__)
@@ -110,14 +111,17 @@ class SharedJobs:
         self._local, self._shared = Link(reloader.databases.local), Link(reloader.databases.site)
         self._held = HeldJobs(scheduler, reloader)
         self._pruning = _Pruning(reloader, self._shared, self._held, is_shared=True)
+        self._last_round = time.monotonic()
         self._job = scheduler.every(2 * _SOON, "the shared database", self._run, runs_at_stop=True)
         scheduler.every(_SOON, "learning", Refitting(reloader, Link(reloader.databases.site)).run)
 
     @property
     def is_failing(self) -> bool:
-        return bool(self._job.fault)
+        """A server that is frozen raises nothing."""
+        return bool(self._job.fault) or time.monotonic() > self._last_round + _SILENCE
 
     def _run(self) -> None:
+        self._last_round = time.monotonic()
         try:
             # First, so that this host's limits are known before its verdicts arrive.
             self._pruning.run()

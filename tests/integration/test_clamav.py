@@ -18,7 +18,7 @@ from postsift.engine.policy.load import PolicyError, parse_policy
 from postsift.engine.scan import scan
 from postsift.engine.verdict import Envelope
 from tests.rigs.clamav import SUSPECT, VIRUS, Clamd
-from tests.rigs.common import NO_DNS, open_folder, postsift, wait_for
+from tests.rigs.common import NO_DNS, free_port, open_folder, postsift, wait_for
 from tests.rigs.daemon import Daemon
 from tests.rigs.files import carrying, zipped
 from tests.rigs.mail import mail, multipart
@@ -171,3 +171,18 @@ def test_through_sendmail(folder, clamd):
             smtp.sendmail("a@sender.test", TO, INFECTED)
         smtp.sendmail("a@sender.test", TO, CLEAN)
         assert len(sendmail.delivered(1)) == 1
+
+
+def test_a_held_virus_is_not_offered_to_its_recipient(folder, clamd):
+    listen, port = Postfix.socket_in(folder), free_port()
+    policy = using(clamd.socket, 'on_virus = "quarantine"')
+    policy += f'[quarantine]\nsmtp = "127.0.0.1:{port}"\nadmin = "admin@example.org"\n'
+    with (
+        Daemon(folder, policy, listen=listen) as daemon,
+        Postfix(folder, daemon.address, port=port) as postfix,
+        postfix.smtp() as smtp,
+    ):
+        smtp.sendmail("a@sender.test", TO, INFECTED)
+        postsift("quarantine", "digest", f"--policy={daemon.policy}", f"--state={daemon.state}")
+        (digest,) = postfix.delivered(1)
+        assert b"X-Original-To: admin@example.org" in digest and b"it holds a virus" in digest

@@ -1,13 +1,15 @@
 """Greylisting through real Postfix, and across workers and hosts."""
 
 import json
+import os
+import signal
 import smtplib
 import sqlite3
 import time
 from contextlib import ExitStack, closing
 from itertools import count
 
-from tests.rigs.common import open_folder, postsift, wait_for
+from tests.rigs.common import open_folder, postsift, process_tree, wait_for
 from tests.rigs.daemon import Daemon, fate
 from tests.rigs.dns import Dns
 from tests.rigs.mail import SPAM_TEXT, mail
@@ -80,7 +82,7 @@ def test_mail_passes_while_the_store_fails_and_a_restart_forgets_nothing(folder)
         assert fate(daemon.send(SPAM)) == "tag" and is_deferring(daemon)
 
 
-def test_a_retry_passes_on_another_host_and_all_passes_without_the_database(folder):
+def test_a_retry_passes_on_another_host_and_all_passes_while_the_database_hangs(folder):
     with ExitStack() as stack:
         postgres = stack.enter_context(Postgres(stack.enter_context(open_folder()), "-cfsync=off"))
         option = f"--database={postgres.new_database()}"
@@ -89,5 +91,10 @@ def test_a_retry_passes_on_another_host_and_all_passes_without_the_database(fold
         time.sleep(DELAY + 1)
         assert fate(other.send(SPAM, ip="2001:db8:1:2:ffff::9")) == "tag"
         assert fate(other.send(SPAM, ip="2001:db8:1:3::1")) == "tempfail"
-        postgres.stop()
-        wait_for(lambda: not is_deferring(one) and not is_deferring(other), "mail to pass")
+        for pid in (frozen := process_tree(postgres.process.pid)):
+            os.kill(pid, signal.SIGSTOP)
+        try:
+            wait_for(lambda: not (is_deferring(one) or is_deferring(other)), "mail to pass")
+        finally:
+            for pid in frozen:
+                os.kill(pid, signal.SIGCONT)
