@@ -16,8 +16,9 @@ from bench.accuracy import LABELS, NAMES
 from bench.common import CORPORA, files, messages, print_table
 from bench.halves import is_reported
 from bench.peers import Bogofilter
+from postsift.engine.content import STARTER
 from postsift.engine.content.extract import extract
-from postsift.engine.content.model_files import STARTER, load_model
+from postsift.engine.content.model_files import load_model
 from postsift.engine.content.reference import anchors
 from postsift.engine.evaluation.metrics import roc_error
 from postsift.engine.mail.message import read_message

@@ -11,7 +11,8 @@ from pathlib import Path
 import click
 
 from bench.common import print_table
-from postsift.engine.content.model_files import STARTER, load_model
+from postsift.engine.content import STARTER
+from postsift.engine.content.model_files import load_model
 from postsift.engine.mail.limits import MAX_FIELDS, LimitError
 from postsift.engine.mail.message import read_head
 from postsift.engine.mail.parts import find_parts

@@ -10,7 +10,8 @@ from msgspec import structs
 from bench.common import CORPORA, messages, print_table
 from bench.speed import replay
 from postsift.engine.checks.corrections import quorum_of
-from postsift.engine.content.model_files import STARTER, load_model
+from postsift.engine.content import STARTER
+from postsift.engine.content.model_files import load_model
 from postsift.engine.settings.policy import Policy
 from postsift.engine.state import StateFolder
 from postsift.engine.store import corrections, layers

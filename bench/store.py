@@ -7,7 +7,8 @@ import click
 from sqlalchemy import text
 
 from bench.common import CORPORA, DEFAULT_POLICY, messages, print_table
-from postsift.engine.content.model_files import STARTER, load_model
+from postsift.engine.content import STARTER
+from postsift.engine.content.model_files import load_model
 from postsift.engine.scan import scan
 from postsift.engine.settings.dns import Dns
 from postsift.engine.settings.policy import Policy
@@ -15,7 +16,8 @@ from postsift.engine.settings.sections import History
 from postsift.engine.state import StateFolder
 from postsift.engine.store import history, retention
 from postsift.engine.store.databases import Databases
-from postsift.engine.store.entries import entry_of, first_id_at
+from postsift.engine.store.entries import first_id_at
+from postsift.engine.store.recording import entry_of
 from postsift.engine.verdict import Envelope
 from tests.rigs.common import cpu_seconds, open_folder, postsift
 from tests.rigs.servers import Postgres

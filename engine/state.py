@@ -9,13 +9,16 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import platformdirs
 
-from postsift.engine.content.model import Model
-from postsift.engine.content.model_files import STARTER, load_model
+from postsift.engine.content import STARTER
 from postsift.engine.errors import PostsiftError
 from postsift.engine.files import make_folder, read_text, sync_folder, write_atomically
+
+if TYPE_CHECKING:
+    from postsift.engine.content.model import Model
 
 SYSTEM_STATE = Path("/var/lib/postsift")
 _NAME = "%Y%m%d-%H%M%S"
@@ -67,11 +70,14 @@ class StateFolder:
     def current_name(self) -> str:
         return self.names_in_use()[0]
 
-    def load_model(self) -> Model:
-        return load_model(self.model_folder(self.current_name()))
+    def load_model(self) -> "Model":
+        return self.check_model(self.current_name())
 
-    def check_model(self, name: str) -> None:
-        load_model(self.model_folder(name))
+    def check_model(self, name: str) -> "Model":
+        # Imported late: most commands need no model, and so no numpy.
+        from postsift.engine.content.model_files import load_model
+
+        return load_model(self.model_folder(name))
 
     def add_model(self, write: Callable[[Path], None], name: str = "") -> str:
         """The model appears whole under its name, or not at all."""

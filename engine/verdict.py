@@ -1,11 +1,13 @@
 """What goes into a scan beside the message, and what comes out."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
-from postsift.engine.content.extract import Extract
-from postsift.engine.mail.message import Head, Message
 from postsift.engine.reasons import Reason
+
+if TYPE_CHECKING:
+    from postsift.engine.content.extract import Extract
+    from postsift.engine.mail.message import Head, Message
 
 # From the mildest to the harshest. `tempfail` defers the message.
 Action = Literal["accept", "tag", "quarantine", "tempfail", "reject", "discard"]
@@ -85,9 +87,9 @@ class Verdict(NamedTuple):
     taken: tuple[str, ...] = ()
     # The rest is None where the scan did not get that far.
     sender: Sender | None = None
-    head: Head | None = None
-    message: Message | None = None
-    extract: Extract | None = None
+    head: "Head | None" = None
+    message: "Message | None" = None
+    extract: "Extract | None" = None
 
     @property
     def is_spam(self) -> bool:

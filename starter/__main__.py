@@ -9,8 +9,9 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import click
 
 from postsift.cli.progress import progress_bars
+from postsift.engine.content import STARTER
 from postsift.engine.content.model import Model
-from postsift.engine.content.model_files import STARTER, save_model
+from postsift.engine.content.model_files import save_model
 from starter import templates, written
 from starter.fit import fit
 from starter.samples import distinct_samples, passages

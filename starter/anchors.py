@@ -8,8 +8,9 @@ from pathlib import Path
 
 import click
 
+from postsift.engine.content import STARTER
 from postsift.engine.content.features import features
-from postsift.engine.content.model_files import STARTER, load_model
+from postsift.engine.content.model_files import load_model
 from postsift.engine.feedback.anchors import PUBLIC_ANCHORS, save_anchors
 from postsift.engine.feedback.traits import traits_of
 from postsift.engine.mail.mailboxes import read_paths

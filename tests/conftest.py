@@ -5,7 +5,8 @@ import pytest
 from hypothesis import settings
 
 from postsift.engine.checks.corrections import quorum_of
-from postsift.engine.content.model_files import STARTER, load_model
+from postsift.engine.content import STARTER
+from postsift.engine.content.model_files import load_model
 from postsift.engine.evaluation.pupil import Pupil
 from postsift.engine.feedback.feedback import NO_FEEDBACK
 from postsift.engine.policy.load import parse_policy

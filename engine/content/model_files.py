@@ -21,7 +21,6 @@ from postsift.engine.files import write_atomically
 # Features are part of the format: a change to extraction, folding or hashing needs a new number.
 # Format 2 adds three blocks of features, and the guard. A model without them is still 1.
 FORMAT = 2
-STARTER = Path(__file__).parent / "starter"
 MANIFEST, WEIGHTS, NETWORK = "manifest.json", "weights.safetensors", "lstm.onnx"
 
 

@@ -33,7 +33,6 @@ from postsift.engine.settings.sections import (
 )
 from postsift.engine.settings.site import SiteSettings
 
-SYSTEM_POLICY = Path("/etc/postsift/policy.toml")
 _KEYS = {name: settings_of(section) for name, section in SECTIONS.items()} | {"points": POINTS}
 _TABLES = sorted([*_KEYS, "recipients", "rules"])
 _OWNERS = {key: name for name, keys in reversed(_KEYS.items()) for key in keys}
@@ -53,11 +52,6 @@ class PolicyError(PostsiftError):
     def __init__(self, mistakes: list[str], files: tuple[Path, ...]) -> None:
         super().__init__("\n".join(mistakes))
         self.files = files
-
-
-def policy_path(named: Path | None) -> Path | None:
-    """None stands for the built-in default."""
-    return named or (SYSTEM_POLICY if SYSTEM_POLICY.exists() else None)
 
 
 def load_policy(path: Path | None) -> Policy:

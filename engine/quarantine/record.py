@@ -11,6 +11,7 @@ from postsift.engine.store import history
 from postsift.engine.store.database import Database
 from postsift.engine.store.entries import Details, HistoryEntry, Outcome, Search, first_id_at
 from postsift.engine.store.held import Copy, Held
+from postsift.engine.store.recording import without_text
 
 _NAMED = 20
 
@@ -57,4 +58,4 @@ def _new_entry(message: Held, copies: Sequence[Copy], policy: Policy) -> History
         message.subject,
         Details(copies[0].reasons, login=message.login),
     )
-    return entry if policy.history.keeps_text and not message.login else entry.without_text()
+    return entry if policy.history.keeps_text and not message.login else without_text(entry)

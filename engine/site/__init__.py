@@ -1,6 +1,6 @@
 """The one door for what an admin does. The command line is thin over it.
 
-Each part is imported on first use, since the store and training are slow to load.
+Each part is imported on first use, since the checks, the store and training are slow to load.
 """
 
 import logging
@@ -10,15 +10,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from postsift.engine.content.model import Model
 from postsift.engine.errors import StoreError
-from postsift.engine.feedback.feedback import Feedback
-from postsift.engine.policy.load import load_policy
-from postsift.engine.settings.policy import Policy
 from postsift.engine.state import StateFolder
 from postsift.engine.store.databases import Databases
 
 if TYPE_CHECKING:
+    from postsift.engine.content.model import Model
+    from postsift.engine.feedback.feedback import Feedback
+    from postsift.engine.settings.policy import Policy
     from postsift.engine.site.accounts import SiteAccounts
     from postsift.engine.site.history import SiteHistory
     from postsift.engine.site.learning import Learning
@@ -43,21 +42,25 @@ class Site:
         return self.databases.state
 
     @cached_property
-    def policy(self) -> Policy:
+    def policy(self) -> "Policy":
+        from postsift.engine.policy.load import load_policy
+
         return load_policy(self.policy_file)
 
     @property
-    def policy_in_force(self) -> Policy:
+    def policy_in_force(self) -> "Policy":
         """With the list entries that are kept in the database."""
         return self.policy.with_listed(self.feedback.listed)
 
     @cached_property
-    def model(self) -> Model:
+    def model(self) -> "Model":
         return self.state.load_model()
 
     @cached_property
-    def feedback(self) -> Feedback:
+    def feedback(self) -> "Feedback":
         """From the shared database, or else from this host's copy."""
+        from postsift.engine.feedback.feedback import Feedback
+
         databases = self.databases
         for connect in (databases.site_if_any, databases.local_if_any)[: 2 if databases.url else 1]:
             try:

@@ -1,4 +1,7 @@
-"""Past verdicts: searching them, judging them again, and moving them to a shared database."""
+"""Past verdicts: searching them, judging them again, and moving them to a shared database.
+
+What a search does not need is imported late, since it would take most of a search's time.
+"""
 
 import re
 import time
@@ -6,18 +9,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from postsift.engine.errors import PostsiftError
-from postsift.engine.settings.policy import Policy
 from postsift.engine.site import Site
-from postsift.engine.site.preview import action_under
-from postsift.engine.store import corrections, history, retention
-from postsift.engine.store.courier import move_to_shared
+from postsift.engine.store import history
 from postsift.engine.store.databases import Databases
 from postsift.engine.store.entries import HistoryEntry, Search, first_id_at, time_of_id
-from postsift.engine.store.models import Models
 from postsift.engine.verdict import Action
+
+if TYPE_CHECKING:
+    from postsift.engine.settings.policy import Policy
 
 _NAMESAKES = 10
 
@@ -84,8 +86,10 @@ class SiteHistory:
                 day += timedelta(1)
         return {day: row for day, row in counts.items() if any(row)}
 
-    def preview(self, policy: Policy) -> Iterator[Previewed]:
+    def preview(self, policy: "Policy") -> Iterator[Previewed]:
         """What the current policy and another make of each entry."""
+        from postsift.engine.site.preview import action_under
+
         current, model, feedback = self.site.policy_in_force, self.site.model, self.site.feedback
         policy = policy.with_listed(feedback.listed)
         for entry in self.entries(Search()):
@@ -96,6 +100,10 @@ class SiteHistory:
 
     def move_to_shared(self) -> Moved:
         """Copies this host's own database and models. It can be run again."""
+        from postsift.engine.store import corrections, retention
+        from postsift.engine.store.courier import move_to_shared
+        from postsift.engine.store.models import Models
+
         databases, state, policy = self.site.databases, self.site.state, self.site.policy
         if not databases.url:
             raise PostsiftError("name the shared database with --database or POSTSIFT_DATABASE")

@@ -13,7 +13,8 @@ from postsift.engine.origin.standing import ALLOWED
 from postsift.engine.scan import judge
 from postsift.engine.settings.policy import Policy
 from postsift.engine.settings.site import SiteSettings
-from postsift.engine.store.entries import HistoryEntry, StoredText
+from postsift.engine.store.entries import HistoryEntry
+from postsift.engine.store.recording import StoredText
 from postsift.engine.verdict import Action, Envelope, Sender
 
 

@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from postsift.engine.checks.corrections import quorum_of
+from postsift.engine.content import STARTER
 from postsift.engine.content.guard import beyond_usual
 from postsift.engine.content.model import TAG_POINTS, Model
-from postsift.engine.content.model_files import STARTER, load_model, save_model
+from postsift.engine.content.model_files import load_model, save_model
 from postsift.engine.content.reference import anchors
 from postsift.engine.errors import PostsiftError, StoreError
 from postsift.engine.files import locked_folder

@@ -18,7 +18,8 @@ from postsift.engine.scan import scan
 from postsift.engine.settings.policy import Policy
 from postsift.engine.store import history
 from postsift.engine.store.database import Database
-from postsift.engine.store.entries import HistoryEntry, message_id_of
+from postsift.engine.store.entries import HistoryEntry
+from postsift.engine.store.recording import message_id_of
 from postsift.engine.verdict import Envelope
 
 _IDS_AT_ONCE = 900

@@ -1,7 +1,7 @@
 """Writes and searches the history."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec.structs import replace
@@ -9,8 +9,11 @@ from sqlalchemy import ColumnElement, Select, and_, bindparam, delete, func, or_
 
 from postsift.engine.store import sieves
 from postsift.engine.store.database import AnyRow, Database, Values
-from postsift.engine.store.entries import IDS_A_MINUTE, Details, HistoryEntry, Search, StoredText
+from postsift.engine.store.entries import IDS_A_MINUTE, Details, HistoryEntry, Search
 from postsift.engine.store.tables import extracts, history, recipients, sizes
+
+if TYPE_CHECKING:
+    from postsift.engine.store.recording import StoredText
 
 # What a row takes beyond its text: its indexes and sieves, and pages that are not full.
 _ROW_BYTES, _RECIPIENT_BYTES, _SLACK = 120, 60, 1.4
@@ -19,7 +22,6 @@ _PAGE = 2000
 _ITS_EXTRACT = and_(extracts.c.id == history.c.id, extracts.c.host == history.c.host)
 _encode = msgspec.json.Encoder().encode
 _details = msgspec.json.Decoder(Details).decode
-_stored_text = msgspec.json.Decoder(StoredText).decode
 
 
 def add_entries(database: Database, entries: Sequence[HistoryEntry]) -> None:
@@ -265,9 +267,11 @@ def _entry(row: AnyRow) -> HistoryEntry:
     )
 
 
-def _text(row: AnyRow) -> StoredText | None:
+def _text(row: AnyRow) -> "StoredText | None":
+    from postsift.engine.store.recording import StoredText
+
     if not row.rest:
         return None
-    rest = _stored_text(row.rest)
+    rest = msgspec.json.decode(row.rest, type=StoredText)
     extract = replace(rest.lesson.extract, text=row.body)
     return replace(rest, lesson=replace(rest.lesson, extract=extract))

@@ -15,7 +15,8 @@ from postsift.engine.feedback.teaching import Accepted, Syllabus
 from postsift.engine.feedback.traits import TRAITS_VERSION
 from postsift.engine.store import corrections, history, tables
 from postsift.engine.store.database import Database
-from postsift.engine.store.entries import Search, first_id_at, is_own_merit
+from postsift.engine.store.entries import Search, first_id_at
+from postsift.engine.store.recording import is_own_merit
 from postsift.engine.store.schema import next_change, set_setting, setting
 from postsift.engine.store.tables import layers
 

@@ -8,14 +8,8 @@ from typing import NamedTuple
 import msgspec
 from sqlalchemy import delete, insert, select
 
-from postsift.engine.content.model_files import (
-    MANIFEST,
-    NETWORK,
-    STARTER,
-    WEIGHTS,
-    Manifest,
-    read_manifest,
-)
+from postsift.engine.content import STARTER
+from postsift.engine.content.model_files import MANIFEST, NETWORK, WEIGHTS, Manifest, read_manifest
 from postsift.engine.errors import PostsiftError
 from postsift.engine.files import write_atomically
 from postsift.engine.state import StateFolder, is_model_name, time_of

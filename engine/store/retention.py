@@ -10,8 +10,9 @@ from postsift.engine.reasons import CODES
 from postsift.engine.settings.sections import History
 from postsift.engine.store import accounts, corrections, counters, greylist, sieves
 from postsift.engine.store.database import Database
-from postsift.engine.store.entries import IDS_A_MINUTE, Details, first_id_at, without_quotations
+from postsift.engine.store.entries import IDS_A_MINUTE, Details, first_id_at
 from postsift.engine.store.history import first_id
+from postsift.engine.store.recording import without_quotations
 from postsift.engine.store.schema import set_setting, setting
 from postsift.engine.store.tables import extracts, history, hosts, recipients, sizes
 

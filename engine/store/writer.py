@@ -9,6 +9,7 @@ from postsift.engine.settings.sections import History
 from postsift.engine.store import corrections, history
 from postsift.engine.store.database import Database
 from postsift.engine.store.entries import HistoryEntry
+from postsift.engine.store.recording import without_text
 from postsift.engine.store.schema import next_change
 
 MOST_WAITING = 10_000
@@ -37,7 +38,7 @@ class HistoryWriter:
             with database.transaction():
                 corrections.put_contacts(database, contacts, next_change(database))
         if limits.days:
-            entries = batch if limits.text else [entry.without_text() for entry in batch]
+            entries = batch if limits.text else [without_text(entry) for entry in batch]
 
             if refused := database.write_what_fits(entries, partial(history.add_entries, database)):
                 log.warning("the history would not take %d verdicts", refused)

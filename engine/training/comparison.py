@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from postsift.engine.content import STARTER
 from postsift.engine.content.features import features
 from postsift.engine.content.guard import GuardedModel, TierMargins, beyond_usual
 from postsift.engine.content.model import TAG_POINTS, Model
-from postsift.engine.content.model_files import STARTER
 from postsift.engine.content.reference import GoodMail, never_learnt
 from postsift.engine.training.arrays import Labels
 from postsift.engine.training.examples import Example

@@ -8,10 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from postsift.engine.content import STARTER
 from postsift.engine.content.explain import most_attended, weightiest
 from postsift.engine.content.extract import extract
 from postsift.engine.content.model import Model
-from postsift.engine.content.model_files import STARTER, load_model
+from postsift.engine.content.model_files import load_model
 from postsift.engine.errors import PostsiftError
 from postsift.engine.mail.mailboxes import read_paths
 from postsift.engine.mail.message import Message, read_message

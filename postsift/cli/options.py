@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 FILE = click.Path(path_type=Path, readable=False)
+SYSTEM_POLICY = Path("/etc/postsift/policy.toml")
 SERVICE_ENVIRONMENT = Path("/etc/postsift/environment")
 # Where the service's socket is: for Postfix, and for Sendmail.
 SOCKET_FOLDERS = Path("/var/spool/postfix/postsift"), Path("/run/postsift")
@@ -82,10 +83,10 @@ def service_environment() -> dict[str, str]:
 
 
 def policy_file() -> Path | None:
-    from postsift.engine.policy.load import policy_path
-
-    named = site_setting("policy")
-    return policy_path(Path(named) if named else None)
+    """None stands for the built-in default."""
+    if named := site_setting("policy"):
+        return Path(named)
+    return SYSTEM_POLICY if SYSTEM_POLICY.exists() else None
 
 
 def current_policy() -> "Policy":

@@ -26,8 +26,9 @@ from postsift.engine.settings.sections import QuarantineSettings
 from postsift.engine.store import held
 from postsift.engine.store.database import Database
 from postsift.engine.store.databases import Link
-from postsift.engine.store.entries import HistoryEntry, entry_of
+from postsift.engine.store.entries import HistoryEntry
 from postsift.engine.store.held import Copy, Data, Held
+from postsift.engine.store.recording import entry_of
 from postsift.engine.store.writer import HistoryWriter
 from postsift.engine.verdict import Envelope, Reply, Verdict
 from postsift.milter.copies import Copies, trace_of

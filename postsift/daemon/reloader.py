@@ -4,8 +4,9 @@ import logging
 import threading
 from pathlib import Path
 
+from postsift.engine.content import STARTER
 from postsift.engine.content.model import Model
-from postsift.engine.content.model_files import STARTER, load_model
+from postsift.engine.content.model_files import load_model
 from postsift.engine.counters import Counters
 from postsift.engine.errors import PostsiftError
 from postsift.engine.feedback.feedback import Feedback

@@ -15,7 +15,7 @@ from postsift.engine.mail.headers import Raw
 from postsift.engine.policy.outcomes import failure
 from postsift.engine.scan import scan, screen
 from postsift.engine.settings.policy import Policy
-from postsift.engine.store.entries import entry_of
+from postsift.engine.store.recording import entry_of
 from postsift.engine.verdict import Envelope, Verdict
 from postsift.milter.client import TRIAL_QUEUE_ID
 from postsift.milter.session import Arrival

@@ -33,7 +33,8 @@ from postsift.engine.store import (
 from postsift.engine.store.catching_up import caught_up
 from postsift.engine.store.courier import copy_changes
 from postsift.engine.store.databases import Databases
-from postsift.engine.store.entries import Search, entry_of, first_id_at
+from postsift.engine.store.entries import Search, first_id_at
+from postsift.engine.store.recording import entry_of
 from postsift.engine.verdict import Envelope
 from tests.rigs.mail import PITCH, VARIANT, gtube, mail, multipart
 

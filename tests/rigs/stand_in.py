@@ -6,11 +6,12 @@ unless a test asks that all mail is.
 
 import numpy as np
 
+from postsift.engine.content import STARTER
 from postsift.engine.content.fast import TABLE_UNITS, FastTier
 from postsift.engine.content.features import BUCKETS, word_buckets
 from postsift.engine.content.lep import Eigenmap, WordVectors
 from postsift.engine.content.model import Calibration, Model
-from postsift.engine.content.model_files import STARTER, load_model, save_model
+from postsift.engine.content.model_files import load_model, save_model
 from postsift.engine.state import StateFolder
 
 NAME = "20000101-000000"

@@ -17,7 +17,7 @@ from postsift.engine.feedback.suspensions import Suspension
 from postsift.engine.mail.message import read_head
 from postsift.engine.policy.load import parse_policy
 from postsift.engine.scan import scan
-from postsift.engine.store.entries import entry_of
+from postsift.engine.store.recording import entry_of
 from postsift.engine.verdict import Envelope
 from tests.rigs.common import NO_DNS
 from tests.rigs.mail import SPAM_TEXT, VERIFIER, mail, nested, proven

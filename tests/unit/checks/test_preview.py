@@ -8,7 +8,7 @@ from postsift.engine.feedback.feedback import NO_FEEDBACK
 from postsift.engine.policy.load import parse_policy
 from postsift.engine.scan import scan
 from postsift.engine.site.preview import action_under
-from postsift.engine.store.entries import entry_of
+from postsift.engine.store.recording import entry_of
 from postsift.engine.verdict import Envelope
 from tests.rigs.common import NO_DNS
 from tests.rigs.fraud import INBOX, fixed_model, letter

@@ -10,7 +10,7 @@ from postsift.engine.checks.corrections import quorum_of
 from postsift.engine.evaluation.pupil import Pupil
 from postsift.engine.feedback.feedback import Feedback
 from postsift.engine.settings.policy import Policy
-from postsift.engine.store.entries import entry_of
+from postsift.engine.store.recording import entry_of
 from postsift.engine.verdict import Envelope
 from tests.rigs.mail import (
     HAM_TEXT,

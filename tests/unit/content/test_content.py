@@ -5,9 +5,9 @@ import zlib
 import numpy as np
 import pytest
 
+from postsift.engine.content import STARTER
 from postsift.engine.content.extract import HEADERS_READ, Extract, extract
 from postsift.engine.content.features import PAIRS, WORDS, features, split_words
-from postsift.engine.content.model_files import STARTER
 from postsift.engine.mail.message import read_message
 from postsift.engine.state import StateFolder
 from tests.rigs.common import ROOT, postsift

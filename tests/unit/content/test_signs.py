@@ -11,8 +11,9 @@ from msgspec import structs
 from postsift.engine.checks.content import SIGNS
 from postsift.engine.checks.links import link_signs
 from postsift.engine.checks.sender import sender_signs
+from postsift.engine.content import STARTER
 from postsift.engine.content.model import Calibration, ContentScore, Model, bounded
-from postsift.engine.content.model_files import STARTER, load_model
+from postsift.engine.content.model_files import load_model
 from postsift.engine.mail.message import read_message
 from postsift.engine.scan import scan
 from postsift.engine.settings.policy import Policy

@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from postsift.engine.content import STARTER
 from postsift.engine.content.explain import attention, weightiest
 from postsift.engine.content.extract import END_CHARS, Extract, ends
 from postsift.engine.content.features import features
-from postsift.engine.content.model_files import STARTER, load_model, save_model
+from postsift.engine.content.model_files import load_model, save_model
 from postsift.engine.scan import scan
 from postsift.engine.settings.policy import Policy
 from postsift.engine.verdict import Envelope
