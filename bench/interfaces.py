@@ -1,12 +1,10 @@
-"""What each interface costs: Postfix, the milter by size, verification, lists and `check`."""
+"""What each interface costs: the milter by size, verification, lists and `check`."""
 
 import base64
 import random
 import resource
-import smtplib
 import subprocess
 import time
-from collections import Counter
 
 import click
 import numpy as np
@@ -17,11 +15,10 @@ from bench.speed import replay
 from postsift.engine.networks import parse_ip
 from postsift.engine.origin.lists import best_match
 from postsift.engine.policy.load import parse_policy
-from tests.rigs.common import POSTSIFT, cpu_seconds, free_port, open_folder, postsift, wait_for
+from tests.rigs.common import POSTSIFT, open_folder, postsift, wait_for
 from tests.rigs.daemon import Daemon, fate
 from tests.rigs.dns import Dns
 from tests.rigs.mail import HAM_TEXT, PITCH, mail, multipart
-from tests.rigs.mtas import Postfix
 from tests.rigs.servers import Postgres
 
 
@@ -32,50 +29,6 @@ def of_size(size):
     return b"From: a@sender.test\r\n" + multipart(
         mail(HAM_TEXT), head + file.replace(b"\n", b"\r\n")
     )
-
-
-def through_postfix(corpora):
-    corpus = [
-        raw.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-        for raw in messages(corpora / "spamassassin/test")
-    ]
-
-    def row(kind):
-        with open_folder() as folder:
-            unix = Postfix.socket_in(folder)
-            listen = unix if kind == "unix" else f"inet:127.0.0.1:{free_port()}"
-            with (
-                Daemon(folder, listen=listen, workers=2) as daemon,
-                Postfix(folder, daemon.address, "tempfail") as postfix,
-            ):
-                before, delays, refused = cpu_seconds(daemon.process.pid), [], 0
-                for raw in corpus:
-                    started = time.perf_counter()
-                    with postfix.smtp() as smtp:
-                        try:
-                            smtp.sendmail("a@sender.test", "inbox@example.org", raw)
-                        except smtplib.SMTPResponseException:
-                            refused += 1
-                    delays.append(1000 * (time.perf_counter() - started))
-                cpu = 1000 * (cpu_seconds(daemon.process.pid) - before) / len(corpus)
-                heads = [
-                    raw.partition(b"\n\n")[0] for raw in postfix.delivered(len(corpus) - refused)
-                ]
-        fates = Counter(b"X-Spam-Flag" in head for head in heads if b"tests=CONTENT" in head)
-        times = (f"{delay:.1f}" for delay in np.quantile(delays, (0.5, 0.99)))
-        return [kind, len(corpus), fates[False], fates[True], refused, f"{cpu:.2f}", *times]
-
-    header = [
-        "Socket",
-        "Sent",
-        "Accepted",
-        "Tagged",
-        "Refused",
-        "CPU, ms",
-        "Median SMTP time, ms",
-        "99th percentile",
-    ]
-    print_table(header, map(row, ("unix", "TCP")))
 
 
 def by_size(corpora):
@@ -195,7 +148,7 @@ def delays(corpora):
     print_table(["Change", "In force after, s"], rows)
 
 
-PARTS = {part.__name__: part for part in (through_postfix, by_size, lists, command_line, delays)}
+PARTS = {part.__name__: part for part in (by_size, lists, command_line, delays)}
 
 
 @click.command()

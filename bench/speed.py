@@ -1,10 +1,12 @@
 """CPU, delay and memory over the milter protocol, beside Rspamd in the same run."""
 
 import random
+import re
 import shutil
+import smtplib
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 
 import click
@@ -14,6 +16,7 @@ from bench.accuracy import LABELS
 from bench.common import CORPORA, files, messages, print_table, train
 from bench.first_day import STARTERS, blind_starter
 from bench.peers import Rspamd, version
+from postsift.engine.mail.attachments.limits import IDLE_SECONDS
 from postsift.engine.mail.mailboxes import read_paths
 from postsift.engine.mail.message import read_message
 from postsift.engine.site import Site
@@ -22,12 +25,14 @@ from postsift.engine.store.databases import Databases
 from postsift.milter.client import MilterClient
 from tests.rigs.common import cpu_seconds, free_port, open_folder, postsift, pss_megabytes
 from tests.rigs.daemon import Daemon
+from tests.rigs.mtas import Postfix
 
 SETS = ("honeypot", "household/test", "modern/test", "spamassassin/test")
 WITH_FILES = "with attachments"
 CONNECTIONS = (1, 4, 16)
 CORRECTIONS = 10_000
 MOST_OF_A_SET, A_TURN = 1000, 250
+LINE_END = re.compile(rb"\r?\n")
 
 
 def timed(server, mail, connections):
@@ -102,11 +107,45 @@ def prepare(folder, starter, corpora):
 
 
 @contextmanager
-def started(folder, warm_up):
+def started(folder, warm_up, listen=None):
     """Anew for each replay, so that no cache has seen the mail."""
-    with Daemon(folder, listen=f"inet:127.0.0.1:{free_port()}", workers=2) as daemon:
+    with Daemon(folder, listen=listen or f"inet:127.0.0.1:{free_port()}", workers=2) as daemon:
         timed(daemon, warm_up, 4)
         yield daemon
+
+
+def through_postfix(folder, rspamd, sets, warm_up):
+    """As in service: several messages on a connection, and for postsift a unix socket."""
+
+    def seconds(server, postfix, mail):
+        before = cpu_seconds(server.process.pid)
+        with postfix.smtp() as smtp:
+            for raw in mail:
+                with suppress(smtplib.SMTPResponseException):
+                    smtp.sendmail("a@sender.test", "inbox@example.org", LINE_END.sub(b"\r\n", raw))
+        time.sleep(0.3)
+        return cpu_seconds(server.process.pid) - before
+
+    (folder / "theirs").mkdir()
+    Postfix.socket_in(folder / "theirs")
+    with (
+        started(folder / "new", warm_up, Postfix.socket_in(folder / "new")) as new,
+        Postfix(folder / "theirs", rspamd.address, "tempfail") as before_rspamd,
+        Postfix(folder / "new", new.address, "tempfail") as before_new,
+    ):
+        for name, mail in list(sets.items())[: len(SETS)]:
+            turns = [mail[start : start + A_TURN] for start in range(0, len(mail), A_TURN)]
+            pairs = (rspamd, before_rspamd), (new, before_new)
+            used = np.sum([[seconds(*pair, turn) for pair in pairs] for turn in turns], axis=0)
+            yield [name, *compared(1000 * used / len(mail))]
+
+
+def megabytes_of(servers):
+    """At once, and when the processes that opened attachments have ended."""
+    at_once = [pss_megabytes(server.process.pid) for server in servers]
+    time.sleep(IDLE_SECONDS + 1)
+    later = [pss_megabytes(server.process.pid) for server in servers]
+    return [f"{first:.0f}, then {then:.0f}" for first, then in zip(at_once, later, strict=True)]
 
 
 @click.command()
@@ -129,12 +168,12 @@ def main(corpora, starters):
                     cpu, delay = zip(*in_turns(servers, mail, connections), strict=True)
                     cpu_rows.append([name, connections, *compared(cpu)])
                     delay_rows += [[name, *compared(delay)]] * (connections == 1)
-                memory.append(
-                    [connections, *(f"{pss_megabytes(s.process.pid):.0f}" for s in servers)]
-                )
+                memory.append([connections, *megabytes_of(servers)])
+        postfix_rows = list(through_postfix(folder, rspamd, sets, warm_up))
     header = [f"Rspamd {version('rspamd')}", "postsift", "Trained and corrected"]
     cpu_rows.sort(key=lambda row: list(sets).index(row[0]))
     print_table(["CPU a message, ms", "Connections", *header], cpu_rows)
+    print_table(["Through Postfix, ms", *header[:2]], postfix_rows)
     print_table(["99th percentile, ms", *header], delay_rows)
     print_table(["PSS in MB, after so many connections", *header], memory)
 

@@ -1,6 +1,9 @@
 """How fast the history is searched at a million rows, and how fast PostgreSQL takes rows."""
 
+import shlex
+import statistics
 import time
+import timeit
 from itertools import cycle, islice
 
 import click
@@ -29,6 +32,10 @@ SEARCHES = (
     "--action=quarantine",
     "--since=3d --until=2d",
     "--text=nothing-says-this",
+    "--text=unsubscribe",
+    "--text='their other house'",
+    "--text=zqx",
+    "--login=nobody",
     "--id=Q500000",
     "--summary",
 )
@@ -78,9 +85,9 @@ def searching(entries):
         print(f"{counts[0]:,} rows, {counts[1]:,} with text, in {megabytes:.0f} MB\n")
 
         def row(options):
-            started = time.perf_counter()
-            postsift("history", f"--state={folder}", DEFAULT_POLICY, *options.split())
-            return [f"`{options}`", f"{time.perf_counter() - started:.2f}"]
+            command = "history", f"--state={folder}", DEFAULT_POLICY, *shlex.split(options)
+            runs = timeit.repeat(lambda: postsift(*command), number=1, repeat=3)
+            return [f"`{options}`", f"{statistics.median(runs):.2f}"]
 
         print_table(["`postsift history`", "Seconds"], map(row, SEARCHES))
 
@@ -96,7 +103,7 @@ def loading(entries):
             used = cpu_seconds(postgres.process.pid) - before
             sizes = (
                 f"SELECT pg_total_relation_size('{t}')"
-                for t in ("history", "recipients", "extracts")
+                for t in ("history", "recipients", "extracts", "sieves")
             )
             size = sum(database.value(text(query)) for query in sizes)
         return [

@@ -5,7 +5,9 @@ capped by a second SVM, which has also learnt broad good mail. What the starter 
 unless the site's model knows the message for good mail.
 """
 
+import math
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -87,10 +89,18 @@ class GuardedModel(Model):
         site = prior = self.guard.starter.score(
             margins.starter, signs, lambda: self.starter_second.log_odds(features)
         )
+
+        def total(site: ContentScore) -> float:
+            return self.guard.total(margins, site.points, prior.points, signs)
+
         if margins.own is not None:
             mixed = sum(w * each for w, each in zip(self.fast_weights, found, strict=True))
-            site = self.calibration.score(
-                mixed, beyond_usual(signs), lambda: self.second.log_odds(features)
-            )
-        total = self.guard.total(margins, site.points, prior.points, signs)
-        return ContentScore(total - signs, site.escalated or prior.escalated, site.margin)
+            given = partial(self.calibration.score, mixed, beyond_usual(signs))
+            site, at_worst = given(lambda: -math.inf), given(lambda: math.inf)
+            # The site's model is unsure of most mail that is unlike the site's. The cap or the
+            # floor then decides, whatever its LSTM would say.
+            if total(site) == total(at_worst):
+                site = site._replace(escalated=False)
+            else:
+                site = given(lambda: self.second.log_odds(features))
+        return ContentScore(total(site) - signs, site.escalated or prior.escalated, site.margin)
