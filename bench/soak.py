@@ -1,4 +1,4 @@
-"""50,000 messages through real Postfix while workers are killed and frozen, and things reload."""
+"""200,000 messages through real Postfix, under kills, freezes, full disks and MTA restarts."""
 
 import click
 import numpy as np
@@ -6,38 +6,49 @@ import numpy as np
 from bench.common import print_table, train
 from tests.rigs import soak
 from tests.rigs.common import open_folder
-from tests.rigs.daemon import Daemon
 from tests.rigs.mail import write_mbox
-from tests.rigs.mtas import Postfix
+
+_FATES = ("plain", "tagged", "released", "held", "refused", "shared", "held by the MTA")
 
 
 @click.command()
-@click.option("--messages", default=50_000, type=click.IntRange(5000, 1_000_000))
-def main(messages):
+@click.option("--messages", default=200_000, type=click.IntRange(4000, 1_000_000))
+@click.option("--pause", default=3.0, help="Seconds between two faults.")
+def main(messages, pause):
+    """The runs without kills have a fortieth as many messages each."""
+
     def row(name, count, disturbances, pause):
-        replies, events, memory, seconds = soak.soak(
-            daemon, postfix, range(count), 20, disturbances, pause
-        )
-        thirds = " / ".join(f"{np.median(part):.0f}" for part in np.array_split(memory, 3))
-        done = ", ".join(f"{count} {event}" for event, count in events.items())
-        return [name, done, count, replies[2], replies[5], replies[4], f"{seconds:.0f}", thirds]
+        report = soak.soak(rig, range(count), 20, disturbances, pause)
+        thirds = np.array_split(report.memory * 3 if len(report.memory) < 3 else report.memory, 3)
+        return [
+            name,
+            _listed(report.events),
+            count,
+            *(report.copies[fate] for fate in _FATES),
+            _listed(report.doubles),
+            report.deferrals,
+            f"{report.seconds:.0f}",
+            " / ".join(f"{np.median(part):.0f}" for part in thirds),
+        ]
 
     with open_folder() as folder:
         mail = ([write_mbox(folder / label, 200, label == "spam")] for label in ("ham", "spam"))
-        train(folder / "state", *mail, "--no-starter")
-        with (
-            Daemon(
-                folder, soak.POLICY.format(5), listen=Postfix.socket_in(folder), workers=2
-            ) as daemon,
-            Postfix(folder, daemon.address, "tempfail") as postfix,
-        ):
+        train(folder / "trained", *mail, "--no-starter")
+        with soak.rig(folder, folder / "trained", messages) as rig:
+            few = max(messages // 40, 1000)
             runs = [
-                ("Calm", messages // 2, iter(lambda: "samples", None), 1),
-                ("Reloads", messages // 5, soak.reloads(daemon), 1),
-                ("Faults", messages, soak.faults(daemon), 3),
+                ("Calm", few, soak.calm, 1),
+                ("Reloads", few, soak.reloads, 1),
+                ("Full disks", few, soak.full_disks, 1),
+                ("Faults", messages, soak.faults, pause),
             ]
-            header = ["Run", "Events", "Sent", "Delivered once", "Rejected", "Deferrals", "Seconds"]
-            print_table([*header, "PSS by thirds, MB"], (row(*run) for run in runs))
+            header = ["Run", "Events", "Messages", *(fate[0].upper() + fate[1:] for fate in _FATES)]
+            header += ["Doubled", "Deferrals", "Seconds", "PSS by thirds, MB"]
+            print_table(header, (row(*run) for run in runs))
+
+
+def _listed(counts):
+    return ", ".join(f"{count} {name}" for name, count in counts.items()) or "none"
 
 
 if __name__ == "__main__":

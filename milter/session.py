@@ -172,8 +172,11 @@ class Session:
             arrival = (lambda: self._arrival(context)) if self._can_let_go else None
             verdict = self._service.judge(envelope, raw, policy, queue_id, arrival)
             return self._apply(context, verdict, policy)
-        except Exception:
-            log.exception("a message could not be handled, and on_error applies")
+        except Exception as error:
+            if isinstance(error, milter.error):
+                log.warning("the MTA has hung up, or would not take a change: %s", error)
+            else:
+                log.exception("a message could not be handled, and on_error applies")
             accepts = failure("", Envelope(), policy).action == "accept"
             return milter.CONTINUE if accepts else milter.TEMPFAIL
         finally:

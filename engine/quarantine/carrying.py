@@ -47,7 +47,7 @@ class Carrier:
                 fate = "is held" if failed[0].is_final else "will be tried again"
                 log.warning("a copy of %s was not handed over, and %s: %s", name, fate, failed[0])
         due = self._database.value(select(func.min(held_copies.c.due)).where(_IS_ON_THE_WAY))
-        return None if due is None else max(due - time.time(), 0.0)
+        return None if due is None else max(due - time.time(), 0.01)
 
     def carry(self, name: str) -> dict[str, Answer]:
         """Hands over the message's copies that are due."""

@@ -37,11 +37,10 @@ def expire(database: Database, policy: Policy) -> None:
     while _remove_data(database, is_done, policy):
         pass
     room = _NEARLY_FULL * settings.megabytes * 1e6
-    is_spare = and_(_HAS_DATA, _all_copies(_IS_FINISHED))
-    has_had_a_day = and_(_HAS_DATA, _all_copies(or_(_IS_FINISHED, _told_before(now - _DAY))))
-    while 0 < room < held.bytes_used(database):
-        if not (_remove_data(database, is_spare, policy) or _remove(database, has_had_a_day, 20)):
-            break
+    for is_spare in (_IS_FINISHED, or_(_IS_FINISHED, _told_before(now - _DAY))):
+        while 0 < room < held.bytes_used(database):
+            if not _remove(database, and_(_HAS_DATA, _all_copies(is_spare)), 20):
+                break
 
 
 def _told_before(moment: float) -> ColumnElement[bool]:

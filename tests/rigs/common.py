@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -55,6 +55,30 @@ def open_folder():
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def small_disk(path, megabytes):
+    require(os.geteuid() == 0, "root")
+    path.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", f"-osize={megabytes}m", "tmpfs", path], check=True)
+    try:
+        yield path
+    finally:
+        subprocess.run(["umount", "--lazy", path], check=True)
+
+
+@contextmanager
+def filled(disk):
+    """Leaves no byte free on a `small_disk`."""
+    assert os.path.ismount(disk)
+    with (disk / "filler").open("wb", buffering=0) as filler, suppress(OSError):
+        while filler.write(bytes(1 << 20)):
+            pass
+    try:
+        yield
+    finally:
+        (disk / "filler").unlink()
 
 
 def postsift(*arguments, status=0, stdin=b"", env=None):

@@ -149,6 +149,11 @@ postlog unix-dgram n - n - 1 postlogd
         self.process = subprocess.Popen(master, env=self.environment, start_new_session=True)
         wait_for(lambda: is_listening(self.port), "Postfix")
 
+    def restart(self):
+        self.__exit__()
+        wait_for(lambda: not is_listening(self.port), "Postfix to end")
+        self.start()
+
     def smtp_from(self, ip, login=None):
         smtp = self.smtp()
         smtp.ehlo()
