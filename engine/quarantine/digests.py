@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from sqlalchemy import and_, delete, or_, select, update
 
-from postsift.engine.mail.addresses import domain_of, organisation
+from postsift.engine.mail.addresses import canonical_address, domain_of, organisation
 from postsift.engine.quarantine import passes
 from postsift.engine.quarantine.digest_text import Line, digest_text
 from postsift.engine.quarantine.handover import NotHandedOver, send_notice
@@ -109,7 +109,7 @@ def _send(
     if not lines:
         return
     settings = policy[QuarantineSettings]
-    address = lines[0].address if recipient else settings.admin
+    address = _as_written(recipient, lines) if recipient else settings.admin
     if not _claim(database, recipient, again):
         sent.postponed.append(address)
         return
@@ -128,6 +128,12 @@ def _send(
             same = held_copies.c.id == line.id, held_copies.c.address == line.address
             database.execute(update(held_copies).where(*same).values(told=time.time()))
     sent.listed[address] = sent.listed.get(address, 0) + len(lines)
+
+
+def _as_written(recipient: str, lines: list[Line]) -> str:
+    """Its server may mind the case of a local part, or need its quotes."""
+    untagged = (line.address for line in lines if canonical_address(line.address) == recipient)
+    return next(untagged, lines[0].address)
 
 
 def _claim(database: Database, recipient: str, again: bool) -> bool:

@@ -34,6 +34,7 @@ OUTSIDE = "127.0.0.25"
 # would double the message.
 _COMMAND_SECONDS, _MESSAGE_SECONDS = 30, 600
 _BARE_LF = re.compile(rb"(?<!\r)\n")
+_PLAIN_ADDRESS = re.compile(r"[\w+'-]+(\.[\w+'-]+)*(@[\w-]+(\.[\w-]+)*)?")
 
 
 class Answer(NamedTuple):
@@ -64,11 +65,15 @@ def send_notice(
     database: Database, policy: Policy, recipient: str, subject: str, text: str, html: str = ""
 ) -> None:
     """Sends a message of postsift's own, from the null sender. `database` is the site's."""
-    domain = domain_of(recipient) or policy.host
-    message = EmailMessage(SMTP if recipient.isascii() else SMTPUTF8)
+    # Whoever sends mail chooses its recipient, and so may choose this address.
+    is_plain = _PLAIN_ADDRESS.fullmatch(recipient)
+    domain = (is_plain and domain_of(recipient)) or policy.host
+    to = recipient if "@" in recipient else f"{recipient}@{domain}"
+    message = EmailMessage(SMTPUTF8 if is_plain and not recipient.isascii() else SMTP)
     message["From"] = f"Spam filter <{policy[QuarantineSettings].sender or f'postmaster@{domain}'}>"
-    message["To"] = recipient if "@" in recipient else f"{recipient}@{domain}"
-    message["Subject"] = " ".join(subject.split())
+    message["To"] = to if is_plain else "undisclosed-recipients:;"
+    # An encoded word would be decoded, and could hold a line end.
+    message["Subject"] = " ".join(subject.replace("=?", "= ?").split())
     message["Date"] = formatdate(localtime=True)
     message["Message-ID"] = make_msgid(domain=policy.host)
     message["Auto-Submitted"] = "auto-generated"
@@ -160,15 +165,18 @@ def _offer(
 ) -> None:
     """Not by `sendmail`, which rewrites addresses and forgets refusals when the line drops."""
     if smtp.has_extn("dsn"):
-        mail, never = f"FROM:<{sender}> {PASS_PARAMETER.decode()}{token}", " NOTIFY=NEVER"
+        options, never = f" {PASS_PARAMETER.decode()}{token}", " NOTIFY=NEVER"
     else:
-        mail, never = "FROM:<>", ""
+        sender = options = never = ""
         raw = b"%b: %b\r\n%b" % (PASS_HEADER.title(), token.encode(), raw)
     if smtp.has_extn("8bitmime") and not raw.isascii():
-        mail += " BODY=8BITMIME"
-    if smtp.has_extn("smtputf8") and (is_utf8 or not "".join([mail, *recipients]).isascii()):
-        mail += " SMTPUTF8"
-    if (answer := _answer(*smtp.docmd("MAIL", mail))).is_taken:
+        options += " BODY=8BITMIME"
+    if smtp.has_extn("smtputf8") and (is_utf8 or not "".join([sender, *recipients]).isascii()):
+        options += " SMTPUTF8"
+    answer = _answer(*smtp.docmd("MAIL", f"FROM:<{sender}>{options}"))
+    if answer.is_final and sender:  # such as a domain that has gone since
+        answer = _answer(*smtp.docmd("MAIL", f"FROM:<>{options}"))
+    if answer.is_taken:
         for recipient in recipients:
             if not (answer := _answer(*smtp.docmd("RCPT", f"TO:<{recipient}>{never}"))).is_taken:
                 answers[recipient] = answer

@@ -8,6 +8,7 @@ The hash leaves out the header fields that an MTA or another milter may add, dro
 """
 
 import hashlib
+import re
 import time
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -23,6 +24,7 @@ from postsift.engine.store.database import Database
 # Longer than a hand-over can take, for the passes of a process that was killed.
 LIFETIME = 900.0
 _KIND = "pass"
+_LINE_END = re.compile(rb"\r(?<!\r\r)\r*\n")
 _BOUND = (b"from", b"reply-to", b"subject", b"content-type", b"content-transfer-encoding")
 
 
@@ -78,6 +80,6 @@ def _digest(raw: Raw) -> str:
     fields = [(name.lower(), value) for name, value in split_fields(raw[:end], most=end + 1)]
     bound = sorted((name, b"".join(value.split())) for name, value in fields if name in _BOUND)
     digest = hashlib.sha256(msgspec.msgpack.encode(bound))
-    # MTAs differ in how many CRs at the end of a line they take for its end.
-    digest.update(raw[body_start:].replace(b"\r", b"").rstrip(b"\n"))
+    # Postfix takes any run of CRs before a line feed for one, and makes a space of a stray CR.
+    digest.update(_LINE_END.sub(b"\n", raw[body_start:]).replace(b"\r", b" ").rstrip(b"\n"))
     return digest.hexdigest()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
+from postsift.engine.mail.addresses import canonical_address
 from postsift.engine.policy.outcomes import RELEASED
 from postsift.engine.settings.policy import Policy
 from postsift.engine.store import history
@@ -24,11 +25,12 @@ def record_release(
     found = next(history.pages(database, own), [])
     if not (found or policy.history.days):
         return
-    entry = found[0] if found else _new_entry(message, copies, policy)
-    actions = entry.actions | dict.fromkeys((copy.recipient for copy in copies), "released")
+    released = list(dict.fromkeys(canonical_address(copy.address) for copy in copies))
+    entry = found[0] if found else _new_entry(message, copies[0], released, policy)
+    actions = entry.actions | dict.fromkeys(released, "released")
     is_over = entry.action == "quarantine" and "quarantine" not in actions.values()
     action: Outcome = "released" if is_over else entry.action
-    names = ", ".join(copy.recipient for copy in copies[:_NAMED])
+    names = ", ".join(released[:_NAMED])
     who = ", ".join(sorted({copy.who for copy in copies}))
     when = time.strftime("%Y-%m-%d %H:%M:%S %z")
     reason = RELEASED.because(f"released to {names} by {who} at {when}; the MTA said: {answer}")
@@ -42,20 +44,20 @@ def record_release(
     history.add_entries(database, [entry._replace(action=action, details=details)])
 
 
-def _new_entry(message: Held, copies: Sequence[Copy], policy: Policy) -> HistoryEntry:
+def _new_entry(message: Held, copy: Copy, recipients: list[str], policy: Policy) -> HistoryEntry:
     entry = HistoryEntry(
         first_id_at(time.time()),
         message.host,
         message.queue_id,
         "quarantine",
         "origin",
-        copies[0].score,
+        copy.score,
         message.client,
         message.sender.lower(),
         message.author,
-        tuple(dict.fromkeys(copy.recipient for copy in copies)),
+        tuple(recipients),
         "",
         message.subject,
-        Details(copies[0].reasons, login=message.login),
+        Details(copy.reasons, login=message.login),
     )
     return entry if policy.history.keeps_text and not message.login else without_text(entry)

@@ -101,6 +101,11 @@ class Policy:
             overrides[recipient] = override._replace(lists=extended(override.lists, own))
         return replace(self, lists=lists, overrides=overrides)
 
+    def mailbox_of(self, recipient: str) -> str:
+        """pat@example.org for <Pat+shop@example.org>."""
+        local, at, domain = canonical_address(recipient).partition("@")
+        return without_tag(local, self.origin.recipient_delimiter) + at + domain
+
     def for_recipient(self, recipient: str) -> RecipientPolicy:
         address = canonical_address(recipient)
         delimiters = self.origin.recipient_delimiter

@@ -129,17 +129,21 @@ def _named(database: Database, name: str, recipients: Collection[str]) -> Held:
     wanted = set(map(canonical_address, recipients))
     search = HeldSearch(name=name if name.isprintable() and name else "?", states=ANY_STATE)
     found = [
-        each._replace(copies=tuple(c for c in each.copies if not wanted or c.recipient in wanted))
+        each._replace(copies=tuple(c for c in each.copies if not wanted or wanted & _names(c)))
         for each in held.find(database, search, 10)
     ]
     if len(found := [each for each in found if each.copies]) > 1:
         ids = ", ".join(each.id for each in found)
         raise NotHeld(f"several held messages have the queue id {name}; choose one of {ids}")
-    if not found or (wanted and wanted - {copy.recipient for copy in found[0].copies}):
-        missing = wanted - {copy.recipient for each in found for copy in each.copies}
+    missing = wanted.difference(*(_names(copy) for each in found for copy in each.copies))
+    if missing or not found:
         whose = f" for {', '.join(sorted(missing))}" if missing else ""
         raise NotHeld(f"there is no {name} in the quarantine{whose}")
     return found[0]
+
+
+def _names(copy: Copy) -> set[str]:
+    return {copy.recipient, canonical_address(copy.address)}
 
 
 def _addresses(message: Held) -> set[str]:

@@ -82,7 +82,7 @@ def move_to_shared(own: Database, shared: Database, models: Models) -> int:
     from postsift.engine.store import held
 
     # Not copied, or a second run would bring back what has been released since.
-    held.move(own, shared)
+    held.move(own, shared, set())
     return sum(
         len(page) - history.copy_entries(shared, page) for page in history.pages(own, Search())
     )

@@ -55,7 +55,7 @@ class QuarantineFull(PostsiftError):
 class Copy(NamedTuple):
     """One recipient's share of a message."""
 
-    # As the sender wrote it, and in canonical form.
+    # As the sender wrote it, and as `Policy.mailbox_of` gives it.
     address: str
     recipient: str
     state: State
@@ -107,7 +107,7 @@ class Data(NamedTuple):
 class HeldSearch:
     """A message comes with only those of its copies that match."""
 
-    # Exactly this recipient, in canonical form.
+    # Exactly this recipient, as `Policy.mailbox_of` gives it.
     recipient: str = ""
     # Any part of the envelope sender or From, and of the subject.
     sender: str = ""
@@ -231,14 +231,14 @@ def remove_data(database: Database, names: Sequence[str]) -> None:
         database.execute(delete(held_data).where(theirs))
 
 
-def move(source: Database, target: Database, most: int = 2**31 - 1) -> int:
-    """Whatever room the target has. Returns how many messages it moved."""
-    found = find(source, HeldSearch(states=ANY_STATE), most)
-    for message in found:
-        if data := data_of(source, message.id):
+def move(source: Database, target: Database, arrived: set[str], most: int = 2**31 - 1) -> None:
+    """Whatever room the target has. `arrived` keeps those that the source has yet to remove."""
+    for message in find(source, HeldSearch(states=ANY_STATE), most):
+        if message.id not in arrived and (data := data_of(source, message.id)):
             add(target, message, data, float("inf"))
+            arrived.add(message.id)
         remove(source, [message.id])
-    return len(found)
+        arrived.discard(message.id)
 
 
 def is_out_of_reach(database: Database, smtp: str) -> bool:

@@ -31,7 +31,7 @@ def quarantine() -> None:
 
 
 @quarantine.command("list")
-@click.option("--to", default="", metavar="A", help="Held for exactly this recipient.")
+@click.option("--to", default="", metavar="A", help="Held for this mailbox.")
 @click.option("--from", "sender", default="", metavar="TEXT", help="In the sender or From.")
 @click.option("--text", default="", help="In the subject.")
 @click.option("--all", "everything", is_flag=True, help="Released and deleted mail too.")
@@ -42,12 +42,14 @@ def list_(
     to: str, sender: str, text: str, everything: bool, limit: int | None, as_json: bool
 ) -> None:
     """List held mail, the newest first."""
-    from postsift.engine.mail.addresses import canonical_address
     from postsift.engine.store.held import ANY_STATE, WAITING, HeldSearch
 
-    search = HeldSearch(canonical_address(to), sender, text, ANY_STATE if everything else WAITING)
+    site = options.current_site()
+    search = HeldSearch(
+        to and site.policy.mailbox_of(to), sender, text, ANY_STATE if everything else WAITING
+    )
     limit = limit or 10**9
-    found = options.current_site().quarantine.list(search, limit + 1)
+    found = site.quarantine.list(search, limit + 1)
     print_lines([json.dumps(_facts(each)) if as_json else _in_short(each) for each in found], limit)
 
 

@@ -139,6 +139,7 @@ class HeldJobs:
         self._scheduler = scheduler
         self._reloader = reloader
         self._starting = threading.Lock()
+        self._arrived: set[str] = set()
         self._keeper: Keeper | None = None
         self._call: Callable[[], None] | None = None
 
@@ -165,7 +166,7 @@ class HeldJobs:
         if local.value(_ANY_HELD):
             from postsift.engine.store import held
 
-            held.move(local, shared, _HELD_A_ROUND)
+            held.move(local, shared, self._arrived, _HELD_A_ROUND)
             self.tend()
 
 

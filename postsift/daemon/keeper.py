@@ -36,7 +36,7 @@ from postsift.milter.session import Arrival
 
 _PATIENCE = 5.0
 # A larger one would take more memory than a worker may grow by.
-_LARGEST = 100_000_000
+_LARGEST = 60_000_000
 _SHARED_PAUSE = 10.0
 _NAMED = 5
 _MISUSED = Reply("554", "5.7.1", "The pass is for another message, or the MTA has changed it")
@@ -78,7 +78,7 @@ class Keeper:
             copies = Copies(raw, trace_of(envelope, arrival, queue_id, policy), policy)
             tagged = copies.tagged_head(parts.tagged) if parts.tagged else b""
             data = Data(copies.unmarked_head(verdict), tagged, copies.body)
-            self._store(_message(name, entry, parts, data, arrival), data, entry, policy)
+            self._store(_message(name, entry, parts, data, arrival, policy), data, entry, policy)
         except Exception as error:
             if not isinstance(error, PostsiftError):
                 log.exception("a message could not be kept")
@@ -168,9 +168,13 @@ def _check(envelope: Envelope, raw: Raw, arrival: Arrival) -> None:
         raise PostsiftError("the disk took only the start of it")
     if len(raw) > _LARGEST:
         raise PostsiftError(f"it is larger than {_LARGEST // 10**6} MB")
-    addresses = "".join([arrival.sender, *envelope.recipients])
-    if "\ufffd" in addresses or not addresses.isprintable() or not envelope.recipients:
-        raise PostsiftError("an address of the envelope could not be written back")
+    if not (envelope.recipients and all(map(_can_be_written, envelope.recipients))):
+        raise PostsiftError("a recipient's address could not be written back")
+
+
+def _can_be_written(address: str) -> bool:
+    """The session has replaced any bytes that are not UTF-8."""
+    return address.isprintable() and "\ufffd" not in address
 
 
 def _with(verdict: Verdict, reason: Reason) -> Verdict:
@@ -186,11 +190,13 @@ def _in_words(parts: Split, name: str) -> str:
     return "; ".join(said)
 
 
-def _message(name: str, entry: HistoryEntry, parts: Split, data: Data, arrival: Arrival) -> Held:
+def _message(
+    name: str, entry: HistoryEntry, parts: Split, data: Data, arrival: Arrival, policy: Policy
+) -> Held:
     copies = {
         bare_address(each.address): Copy(
             bare_address(each.address),
-            canonical_address(each.address),
+            policy.mailbox_of(each.address),
             "tagging" if each.action == "tag" else "held",
             each.score,
             each.reasons,
@@ -208,7 +214,7 @@ def _message(name: str, entry: HistoryEntry, parts: Split, data: Data, arrival: 
         entry.queue_id,
         entry.client,
         entry.details.login,
-        bare_address(arrival.sender),
+        bare_address(arrival.sender) if _can_be_written(arrival.sender) else "",
         entry.author.replace("\0", " "),
         subject[:300].replace("\0", " "),
         len(data.head) + len(data.body),

@@ -188,3 +188,20 @@ def test_without_dsn_the_pass_is_taken_out_and_nobody_can_get_a_bounce(folder):
         options = f"--milter={site.daemon.address}", f"--postfix-config={site.mta.config}"
         report = site.run("doctor", *options, env=site.mta.environment)
         assert "offers no DSN" in report and "the quarantine takes" in report
+
+
+def test_odd_addresses_and_bytes_stop_neither_digests_nor_releases(folder):
+    odd = ['"a =?utf-8?q?=0ABcc:_x?="', '"(\\"<"', "grüße", "pat+1", "Pat+2"]
+    raw = gtube() + b"bare\n.\nline feed, a NUL \0 and a \r.\r return\r\n" + b"y" * 3000 + b"\r\n"
+    raw += b".a large message\r\n" * 200_000
+    with gateway(Postfix, folder, "[actions]\nquarantine = 5", settings=POSTFIX) as site:
+        outcome = site.daemon.send(raw, to=[f"{each}@example.org" for each in odd], lets_go=True)
+        assert outcome.is_discarded
+        site.run("quarantine", "digest")
+        assert not any(b"\nBcc" in each for each in site.copies(4).values())
+        assert len(site.held("--to=pat+3@example.org")[0]["recipients"]) == 2
+        site.run("quarantine", "release", outcome.queue_id)
+        body = raw.partition(b"\r\n\r\n")[2].replace(b"\r\n", b"\n")
+        for delivered in site.copies(5).values():
+            # Postfix itself makes a space of a stray CR.
+            assert delivered.replace(b"\r", b" ").endswith(body.replace(b"\r", b" "))

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 from itertools import count
@@ -59,7 +60,7 @@ class Daemon:
         assert self.may_fail or "Traceback" not in self.log.read_text(), self.log.read_text()
 
     def write_policy(self, text):
-        text += "" if "[quarantine]" in text else NO_SMTP
+        text += "" if re.search(r"^smtp *=", text, re.MULTILINE) else NO_SMTP
         write_atomically(self.policy, (text if "[dns]" in text else text + NO_DNS).encode())
 
     def workers(self):
