@@ -19,7 +19,7 @@ from postsift.engine.state import StateFolder
 from postsift.engine.store import history, tables
 from postsift.engine.store.databases import Databases
 from postsift.engine.store.entries import Search
-from tests.rigs.common import ROOT, free_port, open_folder, postsift, require, wait_for
+from tests.rigs.common import NO_DNS, ROOT, free_port, open_folder, postsift, require, wait_for
 from tests.rigs.daemon import Daemon, fate
 from tests.rigs.mail import PITCH, SPAM_TEXT, VARIANT, gtube, mail, multipart
 
@@ -28,6 +28,11 @@ PAGE = mail(
     "<p>Fine <b>teak</b> chairs, <a href='//a.test'>made to order</a> &amp; sent", kind="text/html"
 )
 PROGRAM = b'Content-Type: application/octet-stream; name="a.exe"\r\n\r\nAAAA'
+
+
+class OldDaemon(Daemon):
+    # That release sends no mail, and does not know the setting.
+    no_smtp = ""
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +45,8 @@ def release():
         compileall.compile_dir(folder, quiet=2)  # once, and not for each command
         # That release left onnxruntime's telemetry on.
         quiet = ["env", "ORT_DISABLE_TELEMETRY=1", f"PYTHONPATH={folder}"]
+        (folder / "policy.toml").write_text(NO_DNS)
+        quiet.append(f"POSTSIFT_POLICY={folder}/policy.toml")
         command = [*quiet, sys.executable, "-P", "-m", "postsift"]
 
         def run(*arguments, stdin=b""):
@@ -81,7 +88,7 @@ def test_a_site_opens_whole(release, trained_by_release, labelled, folder, postg
     policy = policy.replace("enabled = true", "enabled = false")
     if is_shared:
         release.run("migrate", *site)
-    with Daemon(folder, policy, site[1], command=release.command) as daemon:
+    with OldDaemon(folder, policy, site[1], command=release.command) as daemon:
         daemon.send(mail(PITCH, "Grüße"), to=["pat@example.org", "sam@example.org"])
         daemon.send(multipart(mail(), PROGRAM))
         daemon.send(gtube(), to=["kim@example.org"])
@@ -138,7 +145,7 @@ def test_a_site_opens_whole(release, trained_by_release, labelled, folder, postg
 
 def test_a_new_host_does_not_prune_what_hosts_of_the_release_keep(release, folder, postgres):
     site = [f"--state={folder}", f"--database={(url := postgres.new_database())}"]
-    with Daemon(folder / "old", 'history.host = "old"', site[1], command=release.command) as old:
+    with OldDaemon(folder / "old", 'history.host = "old"', site[1], command=release.command) as old:
         old.send(mail())
         wait_for(lambda: release.run("history", *site), "the history")
     with Daemon(folder / "new", "history.days = 0", f"--database={url}") as new:
@@ -181,9 +188,9 @@ def test_every_policy_key_and_shipped_policy_is_still_taken(release):
 
 
 def test_every_header_log_field_and_metric_is_still_there(release, folder):
-    def names(place, **how):
+    def names(place, kind=Daemon, **how):
         port = free_port()
-        with Daemon(folder / place, "", f"--metrics=127.0.0.1:{port}", **how) as daemon:
+        with kind(folder / place, "", f"--metrics=127.0.0.1:{port}", **how) as daemon:
             outcome = daemon.send(gtube())
             opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
             metrics = opener.open(f"http://127.0.0.1:{port}/metrics", timeout=20).read().decode()
@@ -193,4 +200,4 @@ def test_every_header_log_field_and_metric_is_still_there(release, folder):
             ]
             return {*fields, *daemon.logged(outcome), *series}
 
-    assert {"postsift_workers"} < names("old", command=release.command) <= names("new")
+    assert {"postsift_workers"} < names("old", OldDaemon, command=release.command) <= names("new")

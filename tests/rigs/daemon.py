@@ -21,6 +21,7 @@ class Daemon:
     """`postsift serve`, never as root. It has no DNS and no MTA, unless the policy names them."""
 
     may_fail = False
+    no_smtp = NO_SMTP
     # The models folder that a new state starts with. None leaves it the starter.
     usual_models = None
 
@@ -60,7 +61,7 @@ class Daemon:
         assert self.may_fail or "Traceback" not in self.log.read_text(), self.log.read_text()
 
     def write_policy(self, text):
-        text += "" if re.search(r"^smtp *=", text, re.MULTILINE) else NO_SMTP
+        text += "" if re.search(r"^smtp *=", text, re.MULTILINE) else self.no_smtp
         write_atomically(self.policy, (text if "[dns]" in text else text + NO_DNS).encode())
 
     def workers(self):
