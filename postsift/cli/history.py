@@ -72,10 +72,8 @@ def history(
     """Search past verdicts, the newest first. Times are local."""
     from postsift.engine.store.entries import Search, first_id_at
 
-    search = Search(
-        **{key: value or "" for key, value in wanted.items()},
-        since=first_id_at(since) if since else 0,
-    )
+    search = Search(**wanted, since=first_id_at(since) if since else 0)
+    search = replace(search, action=search.action or "")
     search = search if until is None else replace(search, until=first_id_at(until))
     if corrections and (name or summary or search.action or search.host or search.login):
         raise click.UsageError(
