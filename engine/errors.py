@@ -15,3 +15,7 @@ class BusyStore(StoreError):
 
 class UnstorableData(StoreError):
     """The database is sound, but will not take this value."""
+
+
+class NotFound(PostsiftError):
+    """There is no such thing, or none that the asker may see."""

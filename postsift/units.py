@@ -5,7 +5,12 @@ import re
 import sys
 from importlib.resources import files
 
-_UNITS = ("postsift.service", "postsift-train.service", "postsift-train.timer")
+_UNITS = (
+    "postsift.service",
+    "postsift-train.service",
+    "postsift-train.timer",
+    "postsift-web.service",
+)
 _PROGRAM = "/usr/bin/env postsift"
 _POSTFIX_SOCKET = "unix:/var/spool/postfix/postsift/milter.sock"
 _SEAL = "# `postsift install` replaces this file only while it matches this checksum: "

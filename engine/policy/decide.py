@@ -50,7 +50,7 @@ def _verdict_for(
         if len(reasons) > 1:
             score, stage = sum(reason.points for reason in reasons), "rule"
             action = (
-                recipient.ruling.action if recipient.ruling else _action_for(score, thresholds, 0)
+                recipient.ruling.action if recipient.ruling else action_for(score, thresholds, 0)
             )
     elif standing.kind == "spammer":
         action, score, reply = "reject", LISTED_POINTS, BLOCKED_REPLY
@@ -64,7 +64,7 @@ def _verdict_for(
             reasons += personal
             score += (moved := sum(reason.points for reason in personal))
             # These can get mail tagged, but never held or refused.
-            action = _action_for(score, thresholds, context.doubt + max(moved, 0))
+            action = action_for(score, thresholds, context.doubt + max(moved, 0))
             stage = "feedback" if adjustment and adjustment[0].code in DECISIVE else stage
     if cause := _why_only_tagged(action, recipient, context):
         reasons.append(ONLY_TAGGED.because(f"tagged instead of {action}: {cause}"))
@@ -88,7 +88,7 @@ def _personal_reasons(
     return (*adjustment, lift) if lift else adjustment
 
 
-def _action_for(score: float, thresholds: Thresholds, doubt: float) -> Action:
+def action_for(score: float, thresholds: Thresholds, doubt: float) -> Action:
     """`doubt` is the part of the score that may get mail tagged, but nothing worse."""
     if score - doubt >= thresholds.reject:
         return "reject"

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from postsift.engine.checks.rules import Rule
-from postsift.engine.policy import decide, outcomes  # noqa: F401  (they register codes too)
+from postsift.engine.policy import decide, load, outcomes  # noqa: F401  (they register things)
 from postsift.engine.reasons import CODES, Code
 from postsift.engine.settings.fields import OFF, POINTS, SECTIONS, Setting, settings_of
 from postsift.engine.settings.sections import RecipientSettings

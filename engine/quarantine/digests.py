@@ -20,8 +20,10 @@ from postsift.engine.quarantine.handover import NotHandedOver, send_notice
 from postsift.engine.settings.policy import Policy
 from postsift.engine.settings.sections import QuarantineSettings
 from postsift.engine.settings.site import SiteSettings
+from postsift.engine.settings.web import WebSettings
 from postsift.engine.store.database import Database
 from postsift.engine.store.held import ITS_COPY, ON_THE_WAY
+from postsift.engine.store.mailbox_links import link_for
 from postsift.engine.store.tables import digests, held, held_copies
 
 # In place of a recipient. No address is empty.
@@ -115,8 +117,8 @@ def _send(
         return
     theirs = update(digests).where(digests.c.recipient == recipient)
     try:
-        # The console's page for this recipient goes in here, as `link`.
-        text = digest_text(recipient, lines, settings, link="")
+        link = recipient and link_for(database, recipient, policy[WebSettings])
+        text = digest_text(recipient, lines, settings, link)
         send_notice(database, policy, address, *text)
     except Exception:
         database.execute(theirs.values(due=0))

@@ -1,4 +1,4 @@
-"""The one door for what an admin does. The command line is thin over it.
+"""The one door for what an admin does. The command line and the console are thin over it.
 
 Each part is imported on first use, since the checks, the store and training are slow to load.
 """
@@ -18,13 +18,19 @@ if TYPE_CHECKING:
     from postsift.engine.content.model import Model
     from postsift.engine.feedback.feedback import Feedback
     from postsift.engine.settings.policy import Policy
+    from postsift.engine.site.access import Access
     from postsift.engine.site.accounts import SiteAccounts
+    from postsift.engine.site.deeds import Deeds
+    from postsift.engine.site.explaining import Explaining
     from postsift.engine.site.history import SiteHistory
     from postsift.engine.site.learning import Learning
     from postsift.engine.site.lists import SiteLists
+    from postsift.engine.site.mailbox import Mailbox
     from postsift.engine.site.models import SiteModels
     from postsift.engine.site.quarantine import Quarantine
+    from postsift.engine.site.statistics import Statistics
     from postsift.engine.site.training import Training
+    from postsift.engine.store.audit import Actor
 
 log = logging.getLogger(__name__)
 
@@ -115,3 +121,31 @@ class Site:
         from postsift.engine.site.training import Training
 
         return Training(self)
+
+    @property
+    def statistics(self) -> "Statistics":
+        from postsift.engine.site.statistics import Statistics
+
+        return Statistics(self)
+
+    @property
+    def explaining(self) -> "Explaining":
+        from postsift.engine.site.explaining import Explaining
+
+        return Explaining(self)
+
+    @property
+    def access(self) -> "Access":
+        from postsift.engine.site.access import Access
+
+        return Access(self)
+
+    def mailbox_of(self, address: str) -> "Mailbox":
+        from postsift.engine.site.mailbox import Mailbox
+
+        return Mailbox(self, address)
+
+    def deeds_of(self, actor: "Actor") -> "Deeds":
+        from postsift.engine.site.deeds import Deeds
+
+        return Deeds(self, actor)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from typing import TYPE_CHECKING, NamedTuple
 
-from postsift.engine.errors import PostsiftError
+from postsift.engine.errors import NotFound, PostsiftError
 from postsift.engine.site import Site
 from postsift.engine.store import history
 from postsift.engine.store.databases import Databases
@@ -63,7 +63,7 @@ class SiteHistory:
         # A recipient that was refused at RCPT has an entry under the message's queue id too.
         found = [entry for entry in found if entry.details.sender] or found
         if not found:
-            raise PostsiftError(f"there is no {name} in the history")
+            raise NotFound(f"there is no {name} in the history")
         if len(found) > 1:
             choices = "".join(f"\n--id {entry.name}  {entry.in_short()}" for entry in found)
             raise PostsiftError(f"several messages have the queue id {name}; choose one:{choices}")

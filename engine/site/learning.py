@@ -69,6 +69,21 @@ class Learning:
             others = [] if user else corrections.users_of(database, lessons)
         return Learnt(changed, [each for each in others if each])
 
+    def labels(self, lessons: list[Lesson]) -> list[dict[str, bool]]:
+        """For each message, whether it is spam by each user who has said so."""
+        with self.site.databases.site() as database:
+            return [corrections.labels_of(database, each) for each in lessons]
+
+    def lessons_of(self, digests: list[str], user: str) -> list[Lesson]:
+        """Of those among a user's corrections that are still in force."""
+        with self.site.databases.site() as database:
+            wanted = [Correction(digest, user, None, 0.0) for digest in digests]
+            return list(corrections.lessons_of(database, wanted).values())
+
+    def made_before(self, time: float, most: int) -> list[tuple[Correction, Lesson]]:
+        with self.site.databases.site() as database:
+            return corrections.made_before(database, time, most)
+
     def corrections(self, search: Search) -> list[tuple[Correction, Lesson]]:
         """Those in force, the newest first. The search's recipient is the user who made one."""
         with self.site.databases.site_if_any() or nullcontext() as database:

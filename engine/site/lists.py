@@ -12,9 +12,11 @@ from postsift.engine.origin.lists import parse_entry
 from postsift.engine.policy.edit import edit_list
 from postsift.engine.policy.lint import entry_warnings
 from postsift.engine.policy.load import load_policy
+from postsift.engine.policy.reach import overreach
 from postsift.engine.site import Site
 
 _ENTRY_CHARS = 320
+_ENTRIES_A_USER = 200
 
 
 class Edited(NamedTuple):
@@ -68,6 +70,17 @@ class SiteLists:
 
         with self.site.databases.site() as database:
             return list_entries.put(database, entries)
+
+    def require_fit_for_user(self, entries: Sequence[Listed]) -> None:
+        """What a mailbox user adds is in every worker's memory, and no admin has looked at it."""
+        for each in (each for each in entries if each.list):
+            key = parse_entry(each.entry)
+            if not isinstance(key, str):
+                raise PostsiftError(f"{each.entry} is neither an address nor a domain")
+            if fault := overreach(each.list or "", key, set()):
+                raise PostsiftError(f"{each.entry} {fault}")
+            if sum(kept.recipient == each.recipient for kept in self.kept()) >= _ENTRIES_A_USER:
+                raise PostsiftError(f"your lists are full, with {_ENTRIES_A_USER} entries")
 
     def warnings(self, entries: Sequence[Listed]) -> list[str]:
         """About entries that can never match, or that reach too far."""

@@ -25,6 +25,10 @@ class SiteModels:
         with self._opened() as models:
             models.use(name)
 
+    def can_roll_back(self) -> bool:
+        with self._opened() as models:
+            return len(models.in_order_of_use()) > 1
+
     def roll_back(self) -> RolledBack:
         with self._opened() as models:
             return models.roll_back()

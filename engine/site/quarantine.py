@@ -10,7 +10,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from postsift.engine.errors import PostsiftError
+from postsift.engine.errors import NotFound, PostsiftError
 from postsift.engine.mail.addresses import canonical_address
 from postsift.engine.mail.mailboxes import Stored
 from postsift.engine.quarantine.carrying import Carrier
@@ -19,10 +19,11 @@ from postsift.engine.quarantine.expiry import expire
 from postsift.engine.site import Site
 from postsift.engine.store import held
 from postsift.engine.store.database import Database
+from postsift.engine.store.entries import HistoryEntry
 from postsift.engine.store.held import ANY_STATE, ON_THE_WAY, Copy, Held, HeldSearch
 
 
-class NotHeld(PostsiftError):
+class NotHeld(NotFound):
     """There is no such message, or none of its copies is in a state for what was asked."""
 
 
@@ -87,6 +88,32 @@ class Quarantine:
             users = {copy.recipient for copy in copies} if recipients else {""}
             return Released(copies, self._learn_ham(Stored(name, data.head + data.body), users))
         return Released(copies)
+
+    def release_later(
+        self, name: str, who: str, recipients: Collection[str], seconds: float
+    ) -> Sequence[str]:
+        """Returns for whom. Until it is carried, by `carry` or the daemon, `recall` undoes it."""
+        with self._database(name) as database:
+            message = _named(database, name, recipients)
+            then = {"who": who, "carrier": "", "due": time.time() + seconds}
+            done = _change(database, message, ("held",), state="releasing", **then)
+        return _require(done, message, "released")
+
+    def carry(self, name: str) -> None:
+        with self._database(name) as database:
+            Carrier(database, self.site.policy, self.site.state).carry(name)
+
+    def recall(self, name: str, who: str, recipients: Collection[str]) -> Sequence[str]:
+        with self._database(name) as database, database.transaction():
+            held.count_bytes(database, 0)
+            message = _named(database, name, recipients)
+            idle = held.hasten(database, message.id, _addresses(message))
+            done = held.change(database, message.id, idle, ("releasing",), state="held", who=who)
+            return _require(done, message, "called back")
+
+    def of_entry(self, entry: HistoryEntry) -> Held | None:
+        namesakes = self.list(HeldSearch(name=entry.queue_id or "?", states=ANY_STATE), 10)
+        return next((each for each in namesakes if each.entry_name == entry.name), None)
 
     def delete(self, name: str, who: str, recipients: Collection[str] = ()) -> Sequence[str]:
         """Returns for whom. `restore` undoes it for `expiry.UNDO_SECONDS`, unless room runs out."""

@@ -108,6 +108,14 @@ def lessons_of(database: Database, wanted: Sequence[Correction]) -> dict[tuple[s
     return found
 
 
+def made_before(database: Database, before: float, most: int) -> list[tuple[Correction, Lesson]]:
+    """The corrections in force from before a time, the newest first."""
+    query = _WITHOUT_LESSONS.where(_IS_IN_FORCE, corrections.c.time < before)
+    rows = database.rows(query.order_by(corrections.c.time.desc()).limit(most))
+    kept = lessons_of(database, found := list(map(_correction, rows)))
+    return [(c, kept[c.digest, c.user]) for c in found if (c.digest, c.user) in kept]
+
+
 def changed_since(database: Database, since: int, most: int) -> list[Correction] | None:
     """The forgotten ones too. None if there are more than `most`."""
     rows = database.rows(_WITHOUT_LESSONS.where(corrections.c.change > since).limit(most + 1))
@@ -138,6 +146,12 @@ def lessons(database: Database) -> Iterator[tuple[Correction, Lesson]]:
 def users_of(database: Database, messages: Iterable[Lesson]) -> list[str]:
     rows = (row for each in messages for row in _of_message(database, each))
     return sorted({row.person for row in rows if row.is_spam is not None})
+
+
+def labels_of(database: Database, lesson: Lesson) -> dict[str, bool]:
+    """Whether it is spam, by each user who has said so."""
+    rows = _of_message(database, lesson)
+    return {row.person: bool(row.is_spam) for row in rows if row.is_spam is not None}
 
 
 def names_used(

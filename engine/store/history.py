@@ -68,6 +68,14 @@ def latest(database: Database, search: Search, most: int) -> list[HistoryEntry]:
     return [_entry(row) for row in rows]
 
 
+def latest_where(
+    database: Database, search: Search, most: int, condition: ColumnElement[bool]
+) -> list[HistoryEntry]:
+    """Like `latest`, for a condition with which no sieve can help."""
+    query = select(history).where(*_conditions(database, search), condition)
+    return [_entry(row) for row in database.rows(query.order_by(history.c.id.desc()).limit(most))]
+
+
 def latest_with_text(
     database: Database, search: Search, below: float, most: int
 ) -> list[HistoryEntry]:

@@ -315,7 +315,8 @@ audit = Table(
     Column("client", Text),
     Column("kind", Text),
     Column("text", Text),
-    # The steps that take it back, for as long as they can.
+    # The steps that take it back.
     Column("undo", Text),
+    Column("undo_until", Double),
     Index("audit_by_time", "time"),
 )

@@ -25,6 +25,7 @@ from postsift.cli import (
     serve,
     sets,
     train,
+    web,
 )
 from postsift.cli.options import printable, site_options
 from postsift.engine.errors import PostsiftError
@@ -54,6 +55,7 @@ for command in (
     doctor.doctor,
     install.install,
     migrate.migrate,
+    web.web,
 ):
     postsift.add_command(command)
 

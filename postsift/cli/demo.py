@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from postsift.cli.trial import trial_environment
+from postsift.cli.web import console_of, listening, require_web_extra
 
 if TYPE_CHECKING:
     from postsift.milter.harness.tour import SampleResult
@@ -14,8 +15,45 @@ _OUTCOMES = {"accept": "accepted", "tag": "tagged", "reject": "rejected"}
 
 
 @click.command()
-def demo() -> None:
+@click.option("--web", is_flag=True, help="Open the console on a week of sample mail instead.")
+@click.option("--listen", default="127.0.0.1:0", metavar="HOST:PORT", help="Default: a free port.")
+def demo(web: bool, listen: str) -> None:
     """Send sample mail through the daemon and the harness, and show what became of it."""
+    if web:
+        _open_console(listen)
+    else:
+        _show_tour()
+
+
+def _open_console(listen: str) -> None:
+    require_web_extra()
+    import os
+    import tempfile
+    import threading
+    import webbrowser
+
+    from postsift.web.demo import ADMIN, demo_site
+    from postsift.web.server import serve
+
+    listener, url = listening(listen)
+    environment = trial_environment()
+    click.echo("Judging a week of model-written sample mail...", err=True)
+    with (
+        tempfile.TemporaryDirectory(prefix="postsift-demo-") as folder,
+        demo_site(Path(folder), url, environment) as demo,
+    ):
+        click.echo(
+            f"\nConsole:        {url}\nName:           {ADMIN}\nPassword:       {demo.password}"
+        )
+        click.echo(f"A user's page:  {demo.link}")
+        click.echo(f"Your own mail:  SMTP to 127.0.0.1:{demo.smtp_port}; it ends in {demo.maildir}")
+        click.echo("\nDNS is off, and nothing leaves this machine. Ctrl-C ends the demo.")
+        if os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+        serve(console_of(demo.site, environment, {"milter": demo.milter, "no_mta": True}), listener)
+
+
+def _show_tour() -> None:
     import tempfile
 
     from rich.console import Console

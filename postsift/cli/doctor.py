@@ -1,10 +1,11 @@
 """postsift doctor"""
 
+import json
 import sys
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,16 +16,30 @@ if TYPE_CHECKING:
     from postsift.doctor.diagnosis import Diagnosis
 
 
+doctor_options = options.group_of(
+    click.option(
+        "--milter", metavar="ADDRESS", help="The daemon's --listen, with the same default."
+    ),
+    click.option(
+        "--postfix-config", type=options.FILE, metavar="DIR", help="Default: /etc/postfix."
+    ),
+    click.option("--sendmail-cf", type=options.FILE, metavar="FILE", help="Default: in /etc/mail."),
+    click.option("--no-mta", is_flag=True, help="Leave the MTA unchecked: it is on another host."),
+)
+
+
 @click.command()
-@click.option("--milter", metavar="ADDRESS", help="The daemon's --listen, with the same default.")
-@click.option("--postfix-config", type=options.FILE, metavar="DIR", help="Default: /etc/postfix.")
-@click.option("--sendmail-cf", type=options.FILE, metavar="FILE", help="Default: in /etc/mail.")
+@doctor_options
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 @options.site_options
-def doctor(milter: str | None, postfix_config: Path | None, sendmail_cf: Path | None) -> None:
+def doctor(as_json: bool, **given: Any) -> None:
     """Check an installation, and say how to mend it. Exits 1 if there is a problem."""
     problems = 0
-    for level, text, remedy in _diagnoses(milter, postfix_config, sendmail_cf):
+    for level, text, remedy in _diagnoses(**given):
         problems += level == "problem"
+        if as_json:
+            click.echo(json.dumps({"level": level, "text": text, "remedy": remedy}))
+            continue
         for line in text.split("\n"):
             click.echo(f"{level:8} {options.printable(line)}")
         if remedy:
@@ -33,7 +48,7 @@ def doctor(milter: str | None, postfix_config: Path | None, sendmail_cf: Path | 
 
 
 def _diagnoses(
-    milter: str | None, postfix_config: Path | None, sendmail_cf: Path | None
+    milter: str | None, postfix_config: Path | None, sendmail_cf: Path | None, no_mta: bool
 ) -> Iterator["Diagnosis"]:
     from postsift.doctor import diagnosis, mta, quarantine, service
     from postsift.doctor.diagnosis import Diagnosis
@@ -71,6 +86,8 @@ def _diagnoses(
         yield from diagnosis.check_dns(policy)
     policy = policy or Policy()
     yield (daemon := service.check_daemon(address, policy))
+    if no_mta:
+        return
     try:
         if postfix_config or (mta.find_postconf() and not sendmail_cf):
             wiring = mta.postfix_wiring(postfix_config)
@@ -83,4 +100,4 @@ def _diagnoses(
         yield from check_wiring(wiring, address, policy, daemon.level != "problem")
         yield from quarantine.check_hand_over(policy, wiring, address)
     except (PostsiftError, OSError, ValueError) as error:
-        yield Diagnosis("problem", f"the MTA cannot be checked: {error}", "Run doctor with sudo.")
+        yield Diagnosis("problem", f"the MTA cannot be checked: {error}", diagnosis.NEEDS_ROOT)

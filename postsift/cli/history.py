@@ -1,8 +1,6 @@
 """postsift history"""
 
 import json
-import re
-import time
 from dataclasses import replace
 from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
@@ -19,20 +17,15 @@ if TYPE_CHECKING:
     from postsift.engine.store.entries import HistoryEntry
 
 ACTIONS = ("accept", "tag", "quarantine", "reject", "tempfail", "released")
-_UNITS = {"m": 60, "h": 3600, "d": 86400}
 
 
 def _moment(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
-    if not text:
-        return None
-    if ago := re.fullmatch(r"(\d{1,4})([mhd])", text):
-        return time.time() - int(ago[1]) * _UNITS[ago[2]]
+    from postsift.engine.clock import parse_moment
+
     try:
-        return min(max(datetime.fromisoformat(text).timestamp(), 0), 2**33)
-    except (ValueError, OverflowError):
-        raise click.BadParameter(
-            "write it as 30m, 12h, 2d, 2027-01-31 or 2027-01-31T14:00"
-        ) from None
+        return parse_moment(text) if text else None
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 @click.command()

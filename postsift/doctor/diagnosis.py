@@ -8,6 +8,8 @@ from postsift.engine.origin.blocklists import Blocklists
 from postsift.engine.origin.resolver import DnsFailure, Lookups, resolver_for
 from postsift.engine.settings.policy import Policy
 
+NEEDS_ROOT = "Run doctor with sudo."
+
 
 class Diagnosis(NamedTuple):
     level: Literal["ok", "warning", "problem"]

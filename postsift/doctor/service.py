@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from postsift.doctor.clamav import check_clamd
-from postsift.doctor.diagnosis import Diagnosis
+from postsift.doctor.diagnosis import NEEDS_ROOT, Diagnosis
 from postsift.doctor.process import Process
 from postsift.engine.checks.clamav import ClamavSettings
 from postsift.engine.checks.gtube import GTUBE
@@ -37,7 +37,7 @@ def check_daemon(address: Address, policy: Policy) -> Diagnosis:
             client.rcpt("postmaster")
             outcome = client.send_message(message, TRIAL_QUEUE_ID)
     except PermissionError:
-        return Diagnosis("problem", f"you may not use {address}", "Run doctor with sudo.")
+        return Diagnosis("problem", f"you may not use {address}", NEEDS_ROOT)
     except OSError as error:
         remedy = "Start it with `systemctl start postsift`, or name its address with --milter."
         return Diagnosis("problem", f"the daemon at {address} does not answer: {error}", remedy)
@@ -92,7 +92,7 @@ def check_service_user(databases: Databases, address: Address) -> Iterator[Diagn
     """Root can open everything, so the checks are made again as the daemon's user."""
     databases, user, uid, gid = _service_of(databases, address)
     if os.geteuid() not in (0, uid):
-        yield Diagnosis("warning", f"what {user} may open is not checked", "Run doctor with sudo.")
+        yield Diagnosis("warning", f"what {user} may open is not checked", NEEDS_ROOT)
         return
     needs = list(_needs(databases))
     _load_store(databases)

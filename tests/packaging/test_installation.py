@@ -36,9 +36,11 @@ def test_a_base_install_filters_outside_the_checkout(folder, source):
         run(sys.executable, "-m", "build", "--outdir", folder, copy)
         (package,) = folder.glob("*.whl")
         shipped = set(zipfile.ZipFile(package).namelist())
-        for top in ("engine", "milter", "policies", "systemd"):
+        for top in ("engine", "milter", "policies", "systemd", "postsift/web"):
             files = (path.relative_to(copy) for path in (copy / top).rglob("*") if path.is_file())
-            assert {f"postsift/{path}" for path in files} <= shipped
+            assert {
+                f"postsift/{path}".replace("postsift/" * 2, "postsift/") for path in files
+            } <= shipped
     else:
         author = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
         for command in (["init"], ["add", "."], [*author, "commit", "-m", "Test"]):
@@ -62,6 +64,8 @@ def test_a_base_install_filters_outside_the_checkout(folder, source):
     run(folder / "venv/bin/python", "-I", "-c", "\n".join(imports))
     untrained = subprocess.run([program, "train"], capture_output=True, text=True, cwd=folder)
     assert "needs the train extra" in untrained.stderr
+    bare = subprocess.run([program, "web", "serve"], capture_output=True, text=True, cwd=folder)
+    assert "needs the web extra" in bare.stderr
 
 
 def test_the_demo_shows_every_outcome():
@@ -93,7 +97,7 @@ def test_install_and_the_unit(folder):
     assert (sockets.st_mode & 0o7777, sockets.st_gid) == (0o2750, 123)
 
     units = [*folder.glob("etc/systemd/system/*.service"), *ROOT.glob("systemd/*.service")]
-    assert len(units) == 4
+    assert len(units) == 6
     assert "postsift" not in run("systemd-analyze", "verify", ROOT / "systemd/postsift-train.timer")
     for unit in units:
         assert "postsift" not in run("systemd-analyze", "verify", unit)
@@ -139,7 +143,7 @@ def test_install_upgrades_the_files_of_0_1_0(folder, mta, is_edited):
     (folder / "etc/postsift/policy.toml").unlink()  # the release writes its own
     run(*POSTSIFT, "install", f"--mta={mta}", f"--root={folder}", cwd=folder / "released")
     unit = folder / "etc/systemd/system/postsift.service"
-    assert len(written) == 5 and "RestartSec" not in unit.read_text()
+    assert len(written) == 6 and "RestartSec" not in unit.read_text()
     if is_edited:
         current[unit] = unit.read_text().replace("16384", "32768")
         unit.write_text(current[unit])

@@ -170,6 +170,7 @@ def _add_console() -> None:
         *texts("id", are_key=True),
         sa.Column("time", sa.Double),
         *texts("who client kind text undo"),
+        sa.Column("undo_until", sa.Double),
     )
     op.create_index("audit_by_time", "audit", ["time"])
 

@@ -1,0 +1,210 @@
+"""Figures on the history: what arrived, and what other thresholds would have made of it.
+
+Counts by action are exact. The rest comes from a sample once the history is large.
+"""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from itertools import pairwise
+from typing import Literal, NamedTuple, get_args
+
+import msgspec
+
+from postsift.engine.feedback.lesson import TRAP
+from postsift.engine.mail.addresses import domain_of
+from postsift.engine.policy.decide import action_for
+from postsift.engine.settings.fields import OFF
+from postsift.engine.settings.policy import Policy
+from postsift.engine.settings.sections import Thresholds
+from postsift.engine.site import Site
+from postsift.engine.store import history, samples
+from postsift.engine.store.entries import HistoryEntry, Outcome, Search, first_id_at
+from postsift.engine.verdict import Action
+
+Period = Literal["24h", "7d", "30d"]
+ACTIONS: tuple[Outcome, ...] = ("accept", "released", *get_args(Action)[1:])
+# The scores that the histogram spans. Its end bars take what lies beyond.
+LOWEST, HIGHEST = -1, 25
+# The hours of one bar, and the number of bars.
+_BARS: dict[Period, tuple[int, int]] = {"24h": (1, 24), "7d": (6, 28), "30d": (24, 30)}
+_TOP, _CHANGES = 8, 100
+# Lists, rules with an action and corrections decide whatever the thresholds are.
+_BY_SCORE = ("svm", "lstm")
+
+
+class Interval(msgspec.Struct):
+    start: datetime
+    counts: dict[Outcome, int]
+
+
+class Share(msgspec.Struct):
+    name: str
+    messages: int
+    # Those of them that were tagged, or did not arrive.
+    flagged: int
+
+
+class Overview(msgspec.Struct):
+    """Where `sampled` is not null, the four rankings are estimated from that many messages."""
+
+    total: int
+    counts: dict[Outcome, int]
+    intervals: list[Interval]
+    called_ham: int
+    called_spam: int
+    sampled: int | None
+    senders: list[Share]
+    recipients: list[Share]
+    reasons: list[Share]
+    domains: list[Share]
+
+
+class Bar(msgspec.Struct):
+    score: int
+    # By the action that they would get, those that keep theirs; and those that would not.
+    kept: dict[Outcome, int]
+    changed: int
+
+
+class Change(NamedTuple):
+    entry: HistoryEntry
+    now: Action
+    then: Action
+
+
+class WhatIf(NamedTuple):
+    bars: list[Bar]
+    sampled: int | None
+    # The latest of those that would change.
+    changes: list[Change]
+
+
+@dataclass(frozen=True)
+class Statistics:
+    site: Site
+
+    def overview(self, period: Period) -> Overview:
+        edges = _edges(period)
+        with self.site.databases.site() as database:
+            intervals = []
+            for start, end in pairwise(edges):
+                found = history.count_actions(database, _between(start, end), ACTIONS)
+                intervals.append(Interval(start, dict(zip(ACTIONS, found, strict=True))))
+            counts = {a: sum(each.counts[a] for each in intervals) for a in ACTIONS}
+            total = sum(counts.values())
+            sample = samples.sample(database, _between(edges[0], edges[-1]), total)
+            corrected = samples.count_corrections(database, edges[0].timestamp(), but_by=TRAP)
+        weight = _weight(sample, total)
+        addressed = [pair for entry in sample for pair in entry.actions.items()]
+        reasons = ((code, entry.action) for entry in sample for code in _causes(entry))
+        return Overview(
+            total,
+            counts,
+            intervals,
+            *corrected,
+            len(sample) if total > samples.MOST else None,
+            _ranked(((entry.author or entry.sender, entry.action) for entry in sample), weight),
+            _ranked(addressed, weight),
+            _ranked(reasons, weight),
+            _ranked(((domain_of(to), action) for to, action in addressed), weight, most=None),
+        )
+
+    def what_if(self, proposed: Thresholds, period: Period) -> WhatIf:
+        """Goes by the scores as they were given, and by each recipient's own thresholds."""
+        current = self.site.policy
+        other = replace(current, actions=replace(current.actions, **vars(proposed)))
+        edges = _edges(period)
+        span = _between(edges[0], edges[-1])
+        moved = [
+            score
+            for name, new in vars(proposed).items()
+            if new != (old := getattr(current.actions, name))
+            for score in (old, new)
+        ]
+        with self.site.databases.site() as database:
+            total = sum(history.count_actions(database, span, ACTIONS))
+            candidates = sample = samples.sample(database, span, total)
+            if moved and total > samples.MOST:
+                candidates = samples.scored_within(
+                    database, span, min(moved), max(moved), 20 * _CHANGES
+                )
+        changes = [each for each in _judged(candidates, current, other) if each.now != each.then]
+        return WhatIf(
+            _bars(_judged(sample, current, other), _weight(sample, total)),
+            len(sample) if total > samples.MOST else None,
+            changes[:_CHANGES],
+        )
+
+
+def policy_lines(thresholds: Thresholds) -> str:
+    """As they stand in the policy file."""
+    lines = (
+        f"{name} = {'false' if points == OFF else points}\n"
+        for name, points in vars(thresholds).items()
+    )
+    return "[actions]\n" + "".join(lines)
+
+
+def _edges(period: Period) -> list[datetime]:
+    """On round hours of local time. The last bar holds this moment."""
+    hours, bars = _BARS[period]
+    now = datetime.fromtimestamp(time.time())
+    last = now.replace(hour=now.hour - now.hour % hours, minute=0, second=0, microsecond=0)
+    return [(last + timedelta(hours=hours * n)).astimezone() for n in range(1 - bars, 2)]
+
+
+def _between(start: datetime, end: datetime) -> Search:
+    return Search(since=first_id_at(start.timestamp()), until=first_id_at(end.timestamp()))
+
+
+def _weight(sample: list[HistoryEntry], total: int) -> float:
+    """How many verdicts each one of the sample stands for."""
+    return total / len(sample) if sample and total > samples.MOST else 1.0
+
+
+def _causes(entry: HistoryEntry) -> set[str]:
+    """The codes that counted against mail that was not accepted."""
+    reasons = entry.details.reasons if entry.action != "accept" else ()
+    return {each.code for each in reasons if each.points > 0 or entry.stage not in _BY_SCORE}
+
+
+def _ranked(
+    pairs: Iterable[tuple[str, Outcome]], weight: float, most: int | None = _TOP
+) -> list[Share]:
+    seen = [pair for pair in pairs if pair[0]]
+    flagged = Counter(name for name, action in seen if action not in ("accept", "released"))
+    return [
+        Share(name, round(count * weight), round(flagged[name] * weight))
+        for name, count in Counter(name for name, _ in seen).most_common(most)
+    ]
+
+
+def _judged(entries: list[HistoryEntry], current: Policy, other: Policy) -> Iterable[Change]:
+    """Of several recipients, one whose action changes stands for the message."""
+    thresholds: dict[str, list[Thresholds]] = {}
+    for entry in (entry for entry in entries if entry.stage in _BY_SCORE):
+        outcomes = []
+        for to in entry.recipients or [""]:
+            if to not in thresholds:
+                thresholds[to] = [each.for_recipient(to).thresholds for each in (current, other)]
+            outcomes.append([action_for(entry.score, each, 0) for each in thresholds[to]])
+        yield Change(entry, *max(outcomes, key=lambda pair: pair[0] != pair[1]))
+
+
+def _bars(judged: Iterable[Change], weight: float) -> list[Bar]:
+    counted: Counter[tuple[int, Outcome | None]] = Counter(
+        (min(max(math.floor(entry.score), LOWEST), HIGHEST), then if now == then else None)
+        for entry, now, then in judged
+    )
+    return [
+        Bar(
+            score,
+            {a: round(counted[score, a] * weight) for a in ACTIONS if counted[score, a]},
+            round(counted[score, None] * weight),
+        )
+        for score in range(LOWEST, HIGHEST + 1)
+    ]

@@ -1,0 +1,48 @@
+"""Reads the history for statistics, at a cost that hardly grows with its size."""
+
+from sqlalchemy import ColumnElement, case, func, select, tuple_
+
+from postsift.engine.store import history as verdicts
+from postsift.engine.store.database import Database
+from postsift.engine.store.entries import HistoryEntry, Search
+from postsift.engine.store.tables import corrections, history, recipients
+
+# Up to this many verdicts, figures are exact.
+MOST = 20_000
+_PRIME, _GOLDEN_STEP = 1_000_000_007, 618_033_993
+
+
+def sample(database: Database, period: Search, total: int) -> list[HistoryEntry]:
+    """All of a period's `total` verdicts, or past MOST an even share of them."""
+    if total <= MOST:
+        return verdicts.latest(database, period, 2 * MOST)
+    # Ids are times, and much mail is sent by the clock. So they are scattered first.
+    scattered = history.c.id % _PRIME * _GOLDEN_STEP % _PRIME
+    return verdicts.latest_where(
+        database, period, 2 * MOST, scattered < _PRIME * MOST // (2 * total)
+    )
+
+
+def scored_within(
+    database: Database, period: Search, low: float, high: float, most: int
+) -> list[HistoryEntry]:
+    return verdicts.latest_where(database, period, most, history.c.score.between(low, high))
+
+
+def given_to(database: Database, address: str, action: str, most: int) -> list[HistoryEntry]:
+    """The latest mail on which this was one recipient's own verdict."""
+    theirs = select(recipients.c.id, recipients.c.host).where(
+        recipients.c.address == address, recipients.c.action == action
+    )
+    return verdicts.latest_where(database, Search(), most, tuple_(*history.primary_key).in_(theirs))
+
+
+def count_corrections(database: Database, since: float, but_by: str) -> tuple[int, int]:
+    """How many messages were called ham since then, and how many spam."""
+    labels: list[ColumnElement[int]] = [
+        func.count(case((corrections.c.is_spam == label, corrections.c.digest)).distinct())
+        for label in (0, 1)
+    ]
+    chosen = corrections.c.time >= since, corrections.c.person != but_by
+    ham, spam = database.rows(select(*labels).where(*chosen))[0]
+    return ham, spam

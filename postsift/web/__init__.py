@@ -1,0 +1,1 @@
+"""The web console: pages and a JSON API over the same operations, which are thin over `Site`."""
