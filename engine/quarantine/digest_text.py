@@ -54,13 +54,14 @@ def digest_text(
         if recipient
         else f"The spam filter holds {count} of which no recipient has been told."
     )
-    opening += f" The least suspect come first. They are kept for up to {days:g} days."
+    opening += " The least suspect come first." * (len(lines) > 1)
+    opening += f" Held mail is kept for up to {days:g} days."
     if not recipient:
         closing = "To deliver one, run: postsift quarantine release ID"
     elif link:
         closing = "To get any of them, go to"
     else:
-        closing = "To get one of them, reply with its ID, or give that to your mail administrator."
+        closing = "To get a message, reply with its ID, or give that to your mail administrator."
     rows = [_facts(line, is_for_admin=not recipient) for line in lines]
     return DigestText(
         subject, _text(opening, rows, closing, link), _html(opening, rows, closing, link)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _ROW_BYTES, _RECIPIENT_BYTES, _SLACK = 120, 60, 1.4
 _FEW_IDS = 10
 _PAGE = 2000
+_OF_SPLIT_COPIES = ("tag", "quarantine", "released")
 _ITS_EXTRACT = and_(extracts.c.id == history.c.id, extracts.c.host == history.c.host)
 _encode = msgspec.json.Encoder().encode
 _details = msgspec.json.Decoder(Details).decode
@@ -135,7 +136,11 @@ def _in_time(search: Search) -> ColumnElement[bool]:
 
 
 def _terms(database: Database, search: Search) -> Iterator[ColumnElement[bool]]:
-    for column in (history.c.action, history.c.queue_id, history.c.host):
+    if action := search.action:
+        # A split message has the action of its mildest copy, and is found by the others' too.
+        for_some = history.c.details.like(f'%"differing":{{%":"{action}"%')
+        yield or_(history.c.action == action, *[for_some] * (action in _OF_SPLIT_COPIES))
+    for column in (history.c.queue_id, history.c.host):
         if wanted := getattr(search, column.name):
             yield column == wanted
     if search.address:
@@ -162,7 +167,7 @@ def _fields(row: Values, entry: HistoryEntry) -> tuple[str, ...]:
         f"{row['sender']} {row['author']}",
         row["recipients"],
         f"{row['subject']} {row['message_id']}",
-        _label(entry.action),
+        "".join(map(_label, {entry.action, *entry.details.differing.values()})),
         _label(entry.host),
         _label(entry.details.login),
     )

@@ -245,7 +245,7 @@ held_copies = Table(
     Column("due", Double),
     # The host that is handing it over just now.
     Column("carrier", Text),
-    Index("held_copies_by_recipient", "recipient"),
+    Index("held_copies_by_recipient", "recipient", "state"),
     Index("held_copies_by_state", "state", "told"),
 )
 # When each recipient may have their next digest.

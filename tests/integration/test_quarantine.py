@@ -37,8 +37,7 @@ def site(request):
 def signed(raw):
     names = [b"from", b"to", b"subject", b"x-wide", b"message-id", b"sender"]
     return (
-        raw
-        and dkim.sign(
+        dkim.sign(
             raw,
             b"s1",
             b"sender.test",
@@ -71,9 +70,7 @@ def test_a_release_is_the_message_as_it_came_and_is_recorded(site):
     delivered = site.copies(1)[HOLDS]
     assert verifies(delivered) and not re.search(rb"(?i)x-spam|x-postsift|\[SPAM", delivered)
     assert HOLDS_TOO.encode() not in delivered
-    if isinstance(site.mta, Postfix):  # Sendmail itself puts a space after a colon
-        assert delivered.endswith(raw.replace(b"\r", b"").replace(b"X-Spam-Flag: YES\n", b""))
-        assert delivered.startswith(b"Return-Path: <a@sender.test>")
+    assert delivered.endswith(raw.replace(b"\r", b"").replace(b"X-Spam-Flag: YES\n", b""))
     assert re.match(r"from mail.sender.test .*127.0.0.1", head_of(delivered).get_all("Received")[1])
     (entry,) = site.lines("history", f"--id={held['queue_id']}")
     assert entry["actions"] == {HOLDS: "released", HOLDS_TOO: "quarantine"}
@@ -107,6 +104,8 @@ def test_each_recipient_gets_their_own_verdict_and_learns_of_no_other(site):
     site.run("quarantine", "restore", held["id"], f"--to={REFUSES}")
     site.run("quarantine", "release", held["id"])
     assert list(site.copies(1)) == [REFUSES]
+    for action in ("accept", "tag", "released"):
+        assert site.lines("history", f"--action={action}")[0]["id"] == entry["id"]
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from postsift.engine.errors import StoreError
 from postsift.engine.site import Site
 from postsift.engine.site.quarantine import NotHeld
 from postsift.engine.state import StateFolder
+from postsift.engine.store import held
 from postsift.engine.store.databases import Databases
 from postsift.engine.store.held import ON_THE_WAY, HeldSearch
 from postsift.sockets import Address
@@ -90,7 +91,7 @@ class Rig(NamedTuple):
 @contextmanager
 def rig(folder, trained, messages):
     """The state is on a small disk of its own, which starts as a copy of `trained`."""
-    room, listen = 20 + messages // 1000, Postfix.socket_in(folder)
+    room, listen = 20 + messages // 800, Postfix.socket_in(folder)
     with (
         small_disk(folder / "state", 120 + 2 * room) as state,
         Postfix(folder, Address.parse(listen), "tempfail", _POSTFIX) as postfix,
@@ -292,13 +293,14 @@ def _is_settled(rig, ledger):
 
 def _collect_held(rig, ledger):
     """Takes them out, so that the next run starts with none."""
-    quarantine = rig.site.quarantine
-    for message in quarantine.list(HeldSearch(), 10**9):
-        number = int(message.subject.split()[1])
-        assert quarantine.show(message.id).raw.endswith(numbered(number))
-        for copy in message.copies:
-            ledger.seen[number, copy.recipient].append(("held", message.queue_id))
-        quarantine.delete(message.id, "soak")
+    with rig.site.databases.site() as database:
+        messages = held.find(database, HeldSearch(), 10**9)
+        for message in messages:
+            number, data = int(message.subject.split()[1]), held.data_of(database, message.id)
+            assert (data.head + data.body).endswith(numbered(number))
+            for copy in message.copies:
+                ledger.seen[number, copy.recipient].append(("held", message.queue_id))
+        held.remove(database, [message.id for message in messages])
     for file in rig.postfix.held():
         data = file.read_bytes()
         for to in (to for to in _FOR_SPAM if b"R%c%b" % (len(to), to.encode()) in data):

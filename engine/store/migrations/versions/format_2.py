@@ -210,7 +210,7 @@ def _add_quarantine() -> None:
         sa.Column("due", sa.Double),
         sa.Column("carrier", sa.Text),
     )
-    op.create_index("held_copies_by_recipient", "held_copies", ["recipient"])
+    op.create_index("held_copies_by_recipient", "held_copies", ["recipient", "state"])
     op.create_index("held_copies_by_state", "held_copies", ["state", "told"])
     op.create_table(
         "digests", sa.Column("recipient", sa.Text, primary_key=True), sa.Column("due", sa.Double)
