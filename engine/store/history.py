@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from postsift.engine.store.recording import StoredText
 
 # What a row takes beyond its text: its indexes and sieves, and pages that are not full.
-_ROW_BYTES, _RECIPIENT_BYTES, _SLACK = 120, 60, 1.4
+_ROW_BYTES, _RECIPIENT_BYTES, _SLACK = 120, 60, 1.3
 _FEW_IDS = 10
 _PAGE = 2000
 _OF_SPLIT_COPIES = ("tag", "quarantine", "released")

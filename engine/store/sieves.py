@@ -23,7 +23,7 @@ _BYTES = 1900
 _CHARS = 12_000
 _RUN = 4
 _RUNS_TESTED = 24
-_MOST_SPANS = 200
+_MOST_SPANS = 1500
 
 Span = tuple[int, int]
 
