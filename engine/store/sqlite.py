@@ -94,7 +94,7 @@ def _engine(uri: str, patience: float) -> Engine:
         "sqlite://",
         poolclass=NullPool,
         creator=lambda: sqlite3.connect(
-            uri, patience, isolation_level=None, check_same_thread=False, uri=True
+            uri, timeout=patience, isolation_level=None, check_same_thread=False, uri=True
         ),
     )
 
