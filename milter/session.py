@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 import milter
 
+from postsift.engine.errors import PostsiftError
 from postsift.engine.mail.addresses import bare_address, canonical_address
 from postsift.engine.mail.buffer import MessageBuffer
 from postsift.engine.mail.headers import Raw
@@ -48,6 +49,8 @@ class Arrival(NamedTuple):
     host: str
     is_utf8: bool
     is_whole: bool
+    # Raises if the MTA has hung up.
+    check_mta: Callable[[], None]
 
 
 class Filter(Protocol):
@@ -208,7 +211,15 @@ class Session:
     def _arrival(self, context: Context) -> Arrival:
         is_utf8 = b"SMTPUTF8" in self._parameters.upper().split()
         client, host = _macro(context, "_"), _macro(context, "j")
-        return Arrival(self._sender, client, host, is_utf8, not self._buffer.is_cut_short)
+
+        def check_mta() -> None:
+            try:
+                context.progress()
+            except milter.error:
+                raise PostsiftError("the MTA has hung up") from None
+
+        is_whole = not self._buffer.is_cut_short
+        return Arrival(self._sender, client, host, is_utf8, is_whole, check_mta)
 
     def _apply(self, context: Context, verdict: Verdict, policy: Policy) -> int:
         if verdict.reply:

@@ -78,7 +78,9 @@ class Keeper:
             copies = Copies(raw, trace_of(envelope, arrival, queue_id, policy), policy)
             tagged = copies.tagged_head(parts.tagged) if parts.tagged else b""
             data = Data(copies.unmarked_head(verdict), tagged, copies.body)
-            self._store(_message(name, entry, parts, data, arrival, policy), data, entry, policy)
+            self._store(
+                _message(name, entry, parts, data, arrival, policy), data, entry, policy, arrival
+            )
         except Exception as error:
             if not isinstance(error, PostsiftError):
                 log.exception("a message could not be kept")
@@ -122,7 +124,9 @@ class Keeper:
             verdict = Verdict("reject", 0, "origin", (reason,), reply=_MISUSED)
         return None if policy.actions.observe else verdict
 
-    def _store(self, message: Held, data: Data, entry: HistoryEntry, policy: Policy) -> None:
+    def _store(
+        self, message: Held, data: Data, entry: HistoryEntry, policy: Policy, arrival: Arrival
+    ) -> None:
         settings = policy[QuarantineSettings]
 
         def write(link: _SharedLink) -> None:
@@ -134,6 +138,8 @@ class Keeper:
                 history = HistoryWriter(lambda dropped: None)
                 history.add(entry)
                 history.write(database, policy.history)
+                # As late as can be: without an answer, the sender sends it again.
+                arrival.check_mta()
 
         if not self._local:
             return write(self._site)

@@ -238,3 +238,15 @@ def test_migrate_moves_held_mail(tmp_path, postgres):
     site.history.move_to_shared()
     assert site.quarantine.show(name).raw.endswith(b"x" * 100)
     assert not Site(Databases(state)).quarantine.count(EVERYTHING)
+
+
+def test_nothing_is_kept_for_an_mta_that_has_hung_up(folder):
+    with Daemon(folder, RECIPIENTS) as daemon, site_of(daemon).databases.site() as database:
+        with database.transaction(), daemon.client(lets_go=True) as mta:
+            mta.mail("a@sender.test")
+            mta.rcpt(HOLDS)
+            mta._socket.settimeout(0.5)
+            with pytest.raises(TimeoutError):
+                mta.send_message(gtube())
+        wait_for(lambda: "the MTA has hung up" in daemon.log.read_text())
+        assert not held.count(database, EVERYTHING)
