@@ -122,7 +122,7 @@ class Site:
 
         return Training(self)
 
-    @property
+    @cached_property
     def statistics(self) -> "Statistics":
         from postsift.engine.site.statistics import Statistics
 

@@ -1,12 +1,12 @@
 """The allow and block lists: those of the policy file, and the entries kept in the database."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from postsift.engine.errors import PostsiftError
+from postsift.engine.errors import PostsiftError, StoreError
 from postsift.engine.origin.listed import LIST_NAMES, Listed, ListName
 from postsift.engine.origin.lists import parse_entry
 from postsift.engine.policy.edit import edit_list
@@ -44,7 +44,7 @@ class SiteLists:
             raise PostsiftError("there is no policy file to edit; name one with --policy")
         changed = edit_list(policy_file, name, entry, recipient, remove)
         if remove and not changed:
-            raise PostsiftError(f"{entry} is not in {name}")
+            raise PostsiftError(f"{entry} is not in {name}{self._hint_at_console(entry)}")
         warnings = entry_warnings(load_policy(policy_file), parse_entry(entry))
         return Edited(changed, list(warnings))
 
@@ -86,7 +86,15 @@ class SiteLists:
         """About entries that can never match, or that reach too far."""
         policy = self.site.policy.with_listed(entries)
         keys = (parse_entry(each.entry) for each in entries if each.list)
-        return [text for key in keys for text in entry_warnings(policy, key)]
+        # Each opens with the entry's source, which whoever has just added it knows.
+        found = (text.partition(": ")[2] for key in keys for text in entry_warnings(policy, key))
+        return list(dict.fromkeys(found))
+
+    def _hint_at_console(self, entry: str) -> str:
+        with suppress(StoreError):
+            if any(each.entry == str(parse_entry(entry)) for each in self.kept()):
+                return " of the policy file; it was added in the console, so remove it there"
+        return ""
 
 
 def listed(name: ListName | None, entry: str, recipient: str, who: str) -> Listed:

@@ -7,7 +7,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import Literal, NamedTuple, get_args
@@ -31,7 +31,8 @@ ACTIONS: tuple[Outcome, ...] = ("accept", "released", *get_args(Action)[1:])
 LOWEST, HIGHEST = -1, 25
 # The hours of one bar, and the number of bars.
 _BARS: dict[Period, tuple[int, int]] = {"24h": (1, 24), "7d": (6, 28), "30d": (24, 30)}
-_TOP, _CHANGES = 8, 100
+_TOP, _CHANGES, _CANDIDATES = 8, 100, 2000
+_KEPT_SECONDS = 60.0
 # Lists, rules with an action and corrections decide whatever the thresholds are.
 _BY_SCORE = ("svm", "lstm")
 
@@ -83,30 +84,41 @@ class WhatIf(NamedTuple):
     changes: list[Change]
 
 
+class _Survey(NamedTuple):
+    time: float
+    span: Search
+    intervals: list[Interval]
+    total: int
+    sample: list[HistoryEntry]
+
+    @property
+    def sampled(self) -> int | None:
+        return len(self.sample) if self.total > samples.MOST else None
+
+    @property
+    def weight(self) -> float:
+        """How many verdicts each one of the sample stands for."""
+        return self.total / self.sampled if self.sampled else 1.0
+
+
 @dataclass(frozen=True)
 class Statistics:
     site: Site
+    _large: dict[Period, _Survey] = field(default_factory=dict)
 
     def overview(self, period: Period) -> Overview:
-        edges = _edges(period)
+        survey = self._survey(period)
+        intervals, sample, weight = survey.intervals, survey.sample, survey.weight
         with self.site.databases.site() as database:
-            intervals = []
-            for start, end in pairwise(edges):
-                found = history.count_actions(database, _between(start, end), ACTIONS)
-                intervals.append(Interval(start, dict(zip(ACTIONS, found, strict=True))))
-            counts = {a: sum(each.counts[a] for each in intervals) for a in ACTIONS}
-            total = sum(counts.values())
-            sample = samples.sample(database, _between(edges[0], edges[-1]), total)
-            corrected = samples.count_corrections(database, edges[0].timestamp(), but_by=TRAP)
-        weight = _weight(sample, total)
+            corrected = samples.count_corrections(database, intervals[0].start.timestamp(), TRAP)
         addressed = [pair for entry in sample for pair in entry.actions.items()]
         reasons = ((code, entry.action) for entry in sample for code in _causes(entry))
         return Overview(
-            total,
-            counts,
+            survey.total,
+            {action: sum(each.counts[action] for each in intervals) for action in ACTIONS},
             intervals,
             *corrected,
-            len(sample) if total > samples.MOST else None,
+            survey.sampled,
             _ranked(((entry.author or entry.sender, entry.action) for entry in sample), weight),
             _ranked(addressed, weight),
             _ranked(reasons, weight),
@@ -117,27 +129,38 @@ class Statistics:
         """Goes by the scores as they were given, and by each recipient's own thresholds."""
         current = self.site.policy
         other = replace(current, actions=replace(current.actions, **vars(proposed)))
-        edges = _edges(period)
-        span = _between(edges[0], edges[-1])
+        survey = self._survey(period)
         moved = [
             score
             for name, new in vars(proposed).items()
             if new != (old := getattr(current.actions, name))
             for score in (old, new)
         ]
-        with self.site.databases.site() as database:
-            total = sum(history.count_actions(database, span, ACTIONS))
-            candidates = sample = samples.sample(database, span, total)
-            if moved and total > samples.MOST:
-                candidates = samples.scored_within(
-                    database, span, min(moved), max(moved), 20 * _CHANGES
-                )
+        candidates = survey.sample
+        if moved and survey.sampled:
+            with self.site.databases.site() as database:
+                between = min(moved), max(moved)
+                candidates = samples.scored_within(database, survey.span, *between, _CANDIDATES)
         changes = [each for each in _judged(candidates, current, other) if each.now != each.then]
-        return WhatIf(
-            _bars(_judged(sample, current, other), _weight(sample, total)),
-            len(sample) if total > samples.MOST else None,
-            changes[:_CHANGES],
-        )
+        bars = _bars(_judged(survey.sample, current, other), survey.weight)
+        return WhatIf(bars, survey.sampled, changes[:_CHANGES])
+
+    def _survey(self, period: Period) -> _Survey:
+        """That of a large history is kept for a minute, so that a slider moves freely."""
+        if (survey := self._large.get(period)) and time.monotonic() < survey.time + _KEPT_SECONDS:
+            return survey
+        edges, intervals = _edges(period), []
+        span = _between(edges[0], edges[-1])
+        with self.site.databases.site() as database:
+            for start, end in pairwise(edges):
+                counts = history.count_actions(database, _between(start, end), ACTIONS)
+                intervals.append(Interval(start, dict(zip(ACTIONS, counts, strict=True))))
+            total = sum(sum(each.counts.values()) for each in intervals)
+            sample = samples.sample(database, span, total)
+        survey = _Survey(time.monotonic(), span, intervals, total, sample)
+        if survey.sampled:
+            self._large[period] = survey
+        return survey
 
 
 def policy_lines(thresholds: Thresholds) -> str:
@@ -152,18 +175,13 @@ def policy_lines(thresholds: Thresholds) -> str:
 def _edges(period: Period) -> list[datetime]:
     """On round hours of local time. The last bar holds this moment."""
     hours, bars = _BARS[period]
-    now = datetime.fromtimestamp(time.time())
+    now = datetime.now()
     last = now.replace(hour=now.hour - now.hour % hours, minute=0, second=0, microsecond=0)
     return [(last + timedelta(hours=hours * n)).astimezone() for n in range(1 - bars, 2)]
 
 
 def _between(start: datetime, end: datetime) -> Search:
     return Search(since=first_id_at(start.timestamp()), until=first_id_at(end.timestamp()))
-
-
-def _weight(sample: list[HistoryEntry], total: int) -> float:
-    """How many verdicts each one of the sample stands for."""
-    return total / len(sample) if sample and total > samples.MOST else 1.0
 
 
 def _causes(entry: HistoryEntry) -> set[str]:

@@ -1,6 +1,6 @@
 """Reads the history for statistics, at a cost that hardly grows with its size."""
 
-from sqlalchemy import ColumnElement, case, func, select, tuple_
+from sqlalchemy import ColumnElement, case, func, select
 
 from postsift.engine.store import history as verdicts
 from postsift.engine.store.database import Database
@@ -31,10 +31,12 @@ def scored_within(
 
 def given_to(database: Database, address: str, action: str, most: int) -> list[HistoryEntry]:
     """The latest mail on which this was one recipient's own verdict."""
-    theirs = select(recipients.c.id, recipients.c.host).where(
-        recipients.c.address == address, recipients.c.action == action
-    )
-    return verdicts.latest_where(database, Search(), most, tuple_(*history.primary_key).in_(theirs))
+    theirs = select(recipients.c.id, recipients.c.host).order_by(recipients.c.id.desc()).limit(most)
+    theirs = theirs.where(recipients.c.address == address, recipients.c.action == action)
+    keys = [tuple(row) for row in database.rows(theirs)]
+    is_theirs = history.c.id.in_([key[0] for key in keys])
+    found = verdicts.latest_where(database, Search(), 2 * most, is_theirs)
+    return [entry for entry in found if (entry.id, entry.host) in keys]
 
 
 def count_corrections(database: Database, since: float, but_by: str) -> tuple[int, int]:

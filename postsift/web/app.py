@@ -1,6 +1,7 @@
 """The Flask application: its parts, the headers of every answer, and what errors look like."""
 
 import logging
+import traceback
 
 from flask import Flask, Response, g, render_template, request
 from flask.typing import ResponseReturnValue
@@ -32,7 +33,6 @@ _HEADERS = {
 _TEXTS = {
     404: "There is no such page.",
     413: "That is too large to be sent here.",
-    500: "Something went wrong in the console. Its log has the details.",
 }
 log = logging.getLogger(__name__)
 
@@ -57,6 +57,7 @@ def create_app(console: Console) -> Flask:
     app.after_request(_with_headers)
     app.register_error_handler(HTTPException, _refused)
     app.register_error_handler(PostsiftError, _failed)
+    app.register_error_handler(Exception, _crashed)
     return app
 
 
@@ -77,6 +78,12 @@ def _failed(error: PostsiftError) -> ResponseReturnValue:
     log.error("%s %s: %s", request.method, request.endpoint, error)
     is_admin = "visit" in g and not g.visit.actor.mailbox
     return _error(503, f"the database does not answer{f': {error}' * is_admin}")
+
+
+def _crashed(error: Exception) -> ResponseReturnValue:
+    """Flask would log the path, which may hold a user's key."""
+    log.error("%s %s: %s", request.method, request.endpoint, traceback.format_exc())
+    return _error(500, "Something went wrong in the console. Its log has the details.")
 
 
 def _error(status: int, text: str) -> ResponseReturnValue:

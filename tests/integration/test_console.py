@@ -2,10 +2,17 @@
 
 import csv
 import io
+import json
+import random
 import re
+import subprocess
 import sys
 import time
+from itertools import takewhile
+from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import quote
+from urllib.request import Request, urlopen
 
 import pytest
 from argon2 import PasswordHasher
@@ -22,7 +29,7 @@ from postsift.web.app import create_app
 from postsift.web.console import Console, Doctor
 from postsift.web.operation import OPERATIONS
 from postsift.web.sample_week import hold
-from tests.rigs.common import NO_DNS, NO_SMTP, postsift
+from tests.rigs.common import NO_DNS, NO_SMTP, POSTSIFT, postsift
 from tests.rigs.console import ADMIN, PASSWORD
 from tests.rigs.mail import PITCH, SPAM_TEXT, mail
 from tests.rigs.stand_in import NAME, install_stand_in
@@ -224,7 +231,9 @@ def test_each_deed_is_logged_and_undone_once(web):
 
     web.api("/learn", {"ids": [entry.name], "label": "ham"})
     assert web.api("/senders", {"ids": [entry.name], "list": "allow"})["warnings"]
-    web.api("/models/use", {"name": NAME})
+    for model in ("starter", NAME):
+        web.api("/models/use", {"name": model})
+    assert [each["is_current"] for each in web.api("/models")["models"]] == [True, False]
     before = state()
     for path, body in (
         ("/learn", {"ids": [entry.name], "label": "spam"}),
@@ -235,6 +244,7 @@ def test_each_deed_is_logged_and_undone_once(web):
         ("/quarantine/delete", {"ids": [name], "learn": True}),
         ("/accounts/suspend", {"login": "pat"}),
         ("/models/use", {"name": "starter"}),
+        ("/models/rollback", {}),
     ):
         done = web.api(path, body)
         (logged,) = web.api("/audit?limit=1")["deeds"]
@@ -335,3 +345,47 @@ def test_the_reference_has_every_operation_and_faults_are_told(web):
     assert web.api("/thresholds")["current"]["tag"] == 7
     web.site.databases.local_path.write_bytes(b"damaged" * 1000)
     assert web.api("/history", status=503) == {"error": "the database does not answer"}
+
+
+ODD = "", " ", "é😀", "%_|\\", "\0", "x" * 5000, "-1", "1e999", "nan", "9" * 30, "/", "a/@1", "@"
+
+
+@on_one_database
+def test_no_odd_value_in_any_parameter_is_a_crash(web):
+    entry = web.arrives(mail(SPAM_TEXT), PAT)
+    usual = {"ids": [entry.name], "id": "x", "label": "ham", "list": "block", "entry": "a.test"}
+    usual |= {"login": "pat", "name": NAME, "digest": "0", "message": "Subject: a"}
+    client, chance = web.app.test_client(), random.Random(0)
+    for each in OPERATIONS.values():
+        token = web.link_token(PAT) if each.is_for_mailbox else web.token
+        names = each.parameters.__struct_fields__
+        for name, value in [(n, v) for n in names for v in chance.sample(ODD, 5)]:
+            given = {n: usual[n] for n in names if n in usual} | {name: value}
+            in_path = quote(given.pop("id"), safe="") if "<" in each.path else ""
+            answer = client.open(
+                "/api" + re.sub(r"<.*?>", in_path, each.path),
+                method=each.method,
+                query_string=given,
+                headers={"Authorization": f"Bearer {token}"},
+            )
+            assert answer.status_code < 500 and answer.text, (each.path, name, value[:20])
+
+
+def test_the_demo_opens_on_a_week_of_mail():
+    with subprocess.Popen([*POSTSIFT, "demo", "--web"], stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            said = "".join(takewhile(lambda line: "Ctrl-C" not in line, demo.stdout))
+            link, maildir = re.search(r"page: +(\S+).*ends in (\S+)", said, re.DOTALL).groups()
+            url, _, token = link.partition("/my/")
+
+            def call(path, body=None):
+                headers = {"Authorization": f"Bearer {token}"}
+                return json.load(urlopen(Request(f"{url}/api/my{path}", body, headers)))
+
+            own = call("")
+            assert own["held"] and own["tagged"]
+            assert not call("/release", f"ids={own['held'][0]['id']}".encode())["warnings"]
+            assert len(list(Path(maildir, "new").iterdir())) >= 1
+        finally:
+            demo.terminate()
+    assert not Path(maildir).exists()
