@@ -45,6 +45,8 @@ def main(messages, pause):
             header = ["Run", "Events", "Messages", *(fate[0].upper() + fate[1:] for fate in _FATES)]
             header += ["Doubled", "Deferrals", "Seconds", "PSS by thirds, MB"]
             print_table(header, (row(*run) for run in runs))
+            for text, count in soak.complaints(rig.daemon).most_common():
+                click.echo(f"{count:6} {text}", err=True)
 
 
 def _listed(counts):

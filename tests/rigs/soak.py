@@ -1,6 +1,7 @@
 """Mail through real Postfix while all is disturbed, with each recipient's copy accounted for."""
 
 import itertools
+import json
 import os
 import random
 import re
@@ -306,6 +307,14 @@ def _collect_held(rig, ledger):
         for to in (to for to in _FOR_SPAM if b"R%c%b" % (len(to), to.encode()) in data):
             ledger.seen[int(_SUBJECT.search(data)[1]), to].append(("held by the MTA", file.name))
         file.unlink()
+
+
+def complaints(daemon):
+    """The daemon's warnings and failed scans, which explain the deferrals."""
+    with daemon.log.open() as log:
+        lines = (json.loads(line) for line in log if re.search('"(warning|error)"', line))
+        texts = (each.get("message") or each.get("detail", "") for each in lines)
+        return Counter(re.sub(r"\S*\d\S*", "N", text)[:150] for text in texts)
 
 
 def _not_kept(daemon):
