@@ -82,6 +82,11 @@ def _checked_by(allowed: str, check: Callable[[str], object]) -> Kind:
     return Kind(allowed, convert)
 
 
+def _is_server(value: str) -> object:
+    host = split_host_port(value, 25)[0]
+    return parse_ip(host) or re.fullmatch(r"(?![\d.]+$)[\w.-]+", host, re.ASCII)
+
+
 def _flag(value: Any) -> bool:
     _require(isinstance(value, bool))
     return bool(value)
@@ -117,9 +122,7 @@ ENTRIES = list_of(_checked_by(ENTRY_FORMS, parse_entry))
 NETWORKS = list_of(_checked_by("an IP address or a CIDR network", parse_network))
 FILES = list_of(text("a file name", r"[^\0]+"))
 SERVERS = list_of(_checked_by('"IP:PORT"', lambda value: parse_ip(split_host_port(value, 53)[0])))
-SMTP_SERVER = _checked_by(
-    '"HOST:PORT"', lambda value: re.fullmatch(r"[\w.:-]+", split_host_port(value, 25)[0], re.ASCII)
-)
+SMTP_SERVER = _checked_by('"HOST:PORT"', _is_server)
 MAILBOX_PART = r"[A-Za-z0-9.!#$%&'*+/=?^_`{|}~-]+"
 MAILBOX = text("an address or a local name", rf"{MAILBOX_PART}(@{MAILBOX_PART})?")
 PATTERN = Kind("an RE2 pattern", compile_pattern)

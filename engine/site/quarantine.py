@@ -7,7 +7,7 @@ seen or touched, and a message that has none of theirs does not exist.
 import time
 from collections.abc import Collection, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from postsift.engine.errors import NotFound, PostsiftError
@@ -47,11 +47,11 @@ class Quarantine:
     def list(self, search: HeldSearch, most: int, skip: int = 0) -> Sequence[Held]:
         """The newest first."""
         with self.site.databases.site_if_any() or nullcontext() as database:
-            return held.find(database, search, most, skip) if database else []
+            return held.find(database, self._by_mailbox(search), most, skip) if database else []
 
     def count(self, search: HeldSearch) -> int:
         with self.site.databases.site_if_any() or nullcontext() as database:
-            return held.count(database, search) if database else 0
+            return held.count(database, self._by_mailbox(search)) if database else 0
 
     def show(self, name: str, recipients: Collection[str] = ()) -> Shown:
         with self._database(name) as database:
@@ -135,6 +135,10 @@ class Quarantine:
             sent = send_digests(database, policy, time.time(), again)
             expire(database, policy)
         return sent
+
+    def _by_mailbox(self, search: HeldSearch) -> HeldSearch:
+        recipient = search.recipient and self.site.policy.mailbox_of(search.recipient)
+        return replace(search, recipient=recipient)
 
     def _database(self, name: str) -> Database:
         if not (database := self.site.databases.site_if_any()):

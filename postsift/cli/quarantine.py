@@ -44,12 +44,9 @@ def list_(
     """List held mail, the newest first."""
     from postsift.engine.store.held import ANY_STATE, WAITING, HeldSearch
 
-    site = options.current_site()
-    search = HeldSearch(
-        to and site.policy.mailbox_of(to), sender, text, ANY_STATE if everything else WAITING
-    )
+    search = HeldSearch(to, sender, text, ANY_STATE if everything else WAITING)
     limit = limit or 10**9
-    found = site.quarantine.list(search, limit + 1)
+    found = options.current_site().quarantine.list(search, limit + 1)
     print_lines([json.dumps(_facts(each)) if as_json else _in_short(each) for each in found], limit)
 
 
