@@ -35,6 +35,13 @@ class Envelope:
     earlier_recipients: int = 0
 
 
+class Route(NamedTuple):
+    """The MTA's transport or mailer for a recipient, and the next hop. Empty if it names none."""
+
+    mailer: str = ""
+    host: str = ""
+
+
 class Sender(NamedTuple):
     """Who sent a message, and how far that is proven."""
 

@@ -17,7 +17,7 @@ from postsift.engine.origin.inherited import PASS_HEADER, PASS_PARAMETER
 from postsift.engine.policy.outcomes import failure
 from postsift.engine.scan import refuses_at_rcpt
 from postsift.engine.settings.policy import Policy
-from postsift.engine.verdict import Envelope, Verdict
+from postsift.engine.verdict import Envelope, Route, Verdict
 from postsift.milter import marks
 
 # The C module does not export the type.
@@ -49,6 +49,7 @@ class Arrival(NamedTuple):
     host: str
     is_utf8: bool
     is_whole: bool
+    routes: dict[str, Route]
     # Raises if the MTA has hung up.
     check_mta: Callable[[], None]
 
@@ -96,6 +97,7 @@ class Session:
         self._sender = self._login = ""
         self._parameters = b""
         self._recipients: list[str] = []
+        self._routes: dict[str, Route] = {}
         self._watched: dict[bytes, list[bytes]] = {}
         self.new_fields: list[tuple[str, bytes]] = []
         self._buffer = MessageBuffer()
@@ -134,6 +136,8 @@ class Session:
             if refusal := self._service.screen(envelope, _macro(context, "i")):
                 return self._apply(context, refusal, self._service.policy)
         self._recipients.append(recipient)
+        mailer, host = _macro(context, "{rcpt_mailer}"), _macro(context, "{rcpt_host}")
+        self._routes[recipient] = Route(mailer, host)
         return self._answer(milter.P_NR_RCPT)
 
     def add_fields(self) -> None:
@@ -219,7 +223,7 @@ class Session:
                 raise PostsiftError("the MTA has hung up") from None
 
         is_whole = not self._buffer.is_cut_short
-        return Arrival(self._sender, client, host, is_utf8, is_whole, check_mta)
+        return Arrival(self._sender, client, host, is_utf8, is_whole, self._routes, check_mta)
 
     def _apply(self, context: Context, verdict: Verdict, policy: Policy) -> int:
         if verdict.reply:

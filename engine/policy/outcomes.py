@@ -18,6 +18,11 @@ KEPT = register(
 NOT_KEPT = register(
     "NOT_KEPT", "postsift could not take it, so the MTA holds it or all share a copy.", "quarantine"
 )
+OUTGOING = register(
+    "OUTGOING",
+    "A held copy may be on its way out of the site, so only the admin is told.",
+    "quarantine",
+)
 RELEASED = register("RELEASED", "It was released: to whom, by whom and when.", "quarantine")
 HANDED_OVER = register(
     "HANDED_OVER", "postsift itself sent it, with a pass. It is only logged.", "quarantine"

@@ -8,6 +8,7 @@ from html import escape
 from typing import NamedTuple
 
 from postsift.engine.checks.clamav import VIRUS
+from postsift.engine.reasons import Code
 from postsift.engine.settings.sections import QuarantineSettings
 
 # Mail programs make links of what looks like one.
@@ -31,9 +32,8 @@ class Line(NamedTuple):
     # As stored, in JSON.
     reasons: str
 
-    @property
-    def has_virus(self) -> bool:
-        return any(code == VIRUS.name for code, *_ in json.loads(self.reasons))
+    def has(self, reason: Code) -> bool:
+        return any(code == reason.name for code, *_ in json.loads(self.reasons))
 
 
 class DigestText(NamedTuple):
@@ -77,7 +77,7 @@ def _facts(line: Line, is_for_admin: bool) -> dict[str, str]:
         "ID": line.id,
     }
     if is_for_admin:
-        fault = "it holds a virus" if line.has_virus else _plain(line.fault)
+        fault = "it holds a virus" if line.has(VIRUS) else _plain(line.fault)
         return {"To": _plain(line.address), **facts, "Fault": fault}
     return facts
 

@@ -13,7 +13,9 @@ from typing import NamedTuple
 
 from sqlalchemy import and_, delete, or_, select, update
 
+from postsift.engine.checks.clamav import VIRUS
 from postsift.engine.mail.addresses import canonical_address, domain_of, organisation
+from postsift.engine.policy.outcomes import OUTGOING
 from postsift.engine.quarantine import passes
 from postsift.engine.quarantine.digest_text import Line, digest_text
 from postsift.engine.quarantine.handover import NotHandedOver, send_notice
@@ -71,7 +73,8 @@ def send_digests(
         may_hear = _may_be_told(recipient, policy)
         groups = defaultdict(list)
         for line in _lines(database, recipient):
-            is_theirs = not (line.login or line.has_virus) and line.state == "held"
+            is_for_admin = line.login or line.has(VIRUS) or line.has(OUTGOING)
+            is_theirs = not is_for_admin and line.state == "held"
             groups[may_hear and is_theirs].append(line)
         for_admin += groups[False]
         try:

@@ -17,8 +17,9 @@ from postsift.engine.errors import BusyStore, PostsiftError, StoreError
 from postsift.engine.mail.addresses import bare_address, canonical_address
 from postsift.engine.mail.decode import header_text
 from postsift.engine.mail.headers import Raw
-from postsift.engine.policy.outcomes import HANDED_OVER, KEPT, NOT_KEPT
+from postsift.engine.policy.outcomes import HANDED_OVER, KEPT, NOT_KEPT, OUTGOING
 from postsift.engine.quarantine import passes
+from postsift.engine.quarantine.outgoing import may_leave
 from postsift.engine.quarantine.split import Split, split
 from postsift.engine.reasons import Reason
 from postsift.engine.settings.policy import Policy
@@ -27,7 +28,7 @@ from postsift.engine.store import held
 from postsift.engine.store.database import Database
 from postsift.engine.store.databases import Link
 from postsift.engine.store.entries import HistoryEntry
-from postsift.engine.store.held import Copy, Data, Held
+from postsift.engine.store.held import Copy, Data, Held, State
 from postsift.engine.store.recording import entry_of
 from postsift.engine.store.writer import HistoryWriter
 from postsift.engine.verdict import Envelope, Reply, Verdict
@@ -78,9 +79,9 @@ class Keeper:
             copies = Copies(raw, trace_of(envelope, arrival, queue_id, policy), policy)
             tagged = copies.tagged_head(parts.tagged) if parts.tagged else b""
             data = Data(copies.unmarked_head(verdict), tagged, copies.body)
-            self._store(
-                _message(name, entry, parts, data, arrival, policy), data, entry, policy, arrival
-            )
+            kept = _copies(envelope, parts, entry.time, arrival, policy)
+            message = _message(name, entry, parts.for_mta, kept, data, arrival)
+            self._store(message, data, entry, policy, arrival)
         except Exception as error:
             if not isinstance(error, PostsiftError):
                 log.exception("a message could not be kept")
@@ -196,21 +197,31 @@ def _in_words(parts: Split, name: str) -> str:
     return "; ".join(said)
 
 
-def _message(
-    name: str, entry: HistoryEntry, parts: Split, data: Data, arrival: Arrival, policy: Policy
-) -> Held:
-    copies = {
-        bare_address(each.address): Copy(
-            bare_address(each.address),
-            policy.mailbox_of(each.address),
-            "tagging" if each.action == "tag" else "held",
-            each.score,
-            each.reasons,
-            entry.time,
+def _copies(
+    envelope: Envelope, parts: Split, now: float, arrival: Arrival, policy: Policy
+) -> tuple[Copy, ...]:
+    sender, copies = parts.for_mta.sender, {}
+    client = sender.client if sender else envelope.client_ip
+    for each in parts.kept:
+        address, reasons = bare_address(each.address), each.reasons
+        if may_leave(each.address, arrival.routes[each.address], envelope, client, policy):
+            reasons += (OUTGOING.because("the recipient may be a stranger; set site.domains"),)
+        state: State = "tagging" if each.action == "tag" else "held"
+        copies[address] = Copy(
+            address, policy.mailbox_of(each.address), state, each.score, reasons, now
         )
-        for each in parts.kept
-    }
-    head, message = parts.for_mta.head, parts.for_mta.message
+    return tuple(copies.values())
+
+
+def _message(
+    name: str,
+    entry: HistoryEntry,
+    verdict: Verdict,
+    copies: tuple[Copy, ...],
+    data: Data,
+    arrival: Arrival,
+) -> Held:
+    head, message = verdict.head, verdict.message
     subject = message.subject if message else header_text(head.first(b"subject")) if head else ""
     return Held(
         name,
@@ -225,5 +236,5 @@ def _message(
         subject[:300].replace("\0", " "),
         len(data.head) + len(data.body),
         arrival.is_utf8,
-        tuple(copies.values()),
+        copies,
     )

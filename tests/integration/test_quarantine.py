@@ -204,3 +204,26 @@ def test_odd_addresses_and_bytes_stop_neither_digests_nor_releases(folder):
         for delivered in site.copies(5).values():
             # Postfix itself makes a space of a stray CR.
             assert delivered.replace(b"\r", b" ").endswith(body.replace(b"\r", b" "))
+
+
+def test_without_site_domains_no_digest_goes_to_a_stranger(folder):
+    """This Postfix has no SMTP client, so what it routes to one stays in its queue."""
+    settings = "default_transport = smtp\nmynetworks = 127.0.0.0/8 10.0.0.5 192.0.2.5\n"
+    settings += "virtual_mailbox_domains = example.org, own.test\nrelay_domains = behind.test\n"
+    settings += "transport_maps = inline:{ behind.test=smtp:[10.0.0.9], far.test=smtp:[10.0.0.8] }"
+    with gateway(Postfix, folder, "[actions]\nquarantine = 5", settings=settings) as site:
+        for client, to in (
+            ("10.0.0.5", ["a@else.test", "b@far.test", "c@own.test"]),
+            ("192.0.2.5", ["d@else.test"]),
+            ("203.0.113.9", ["e@behind.test"]),
+        ):
+            with site.mta.smtp_from(client) as smtp:
+                assert not smtp.sendmail("app@example.org", to, gtube())
+        assert site.daemon.send(
+            gtube(), to=["f@else.test"], ip="127.0.0.1", port=0, lets_go=True
+        ).is_discarded
+        assert sorted(site.run("quarantine", "digest").splitlines()) == [
+            "Told admin@example.org of 4 held messages.",
+            "Told c@own.test of 1 held message.",
+            "Told e@behind.test of 1 held message.",
+        ]
