@@ -1,7 +1,6 @@
-"""How fast the console answers at a million rows."""
+"""How fast the console answers at a million rows: the slowest of three tries."""
 
 import shutil
-import statistics
 import time
 from urllib.request import Request, urlopen
 
@@ -53,7 +52,7 @@ def timings(folder, url):
 
     with console(folder, port := free_port(), *site, "--no-mta"):
         seconds("doctor")
-        return [f"{statistics.median(seconds(path) for _ in range(3)):.2f}" for path in ASKED]
+        return [f"{max(seconds(path) for _ in range(3)):.2f}" for path in ASKED]
 
 
 @click.command()
