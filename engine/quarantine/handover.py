@@ -136,10 +136,10 @@ def sources(policy: Policy, is_own: bool) -> list[str]:
     return ["", OUTSIDE] if is_own else [OUTSIDE, ""]
 
 
-def connect(policy: Policy, source: str) -> smtplib.SMTP:
+def connect(policy: Policy, source: str, seconds: float = _COMMAND_SECONDS) -> smtplib.SMTP:
     """Greeted, and with TLS if another machine offers it. As among MTAs, that is not verified."""
     host, port = split_host_port(policy[QuarantineSettings].smtp, 25)
-    smtp = smtplib.SMTP(host, port, policy.host, _COMMAND_SECONDS, (source, 0) if source else None)
+    smtp = smtplib.SMTP(host, port, policy.host, seconds, (source, 0) if source else None)
     try:
         smtp.ehlo_or_helo_if_needed()
         if smtp.has_extn("starttls") and host != "localhost" and not is_loopback(parse_ip(host)):

@@ -241,13 +241,6 @@ def move(source: Database, target: Database, arrived: set[str], most: int = 2**3
         arrived.discard(message.id)
 
 
-def is_out_of_reach(database: Database, smtp: str) -> bool:
-    """Whether split copies have found no server at this address for a minute."""
-    stuck = held_copies.c.state == "tagging", held_copies.c.tries >= 6
-    there = held_copies.c.fault.startswith(f"{smtp}: ", autoescape=True)
-    return bool(database.value(select(held_copies.c.id).where(*stuck, there).limit(1)))
-
-
 def bytes_used(database: Database) -> int:
     return int(setting(database, _ROOM) or 0)
 

@@ -8,7 +8,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from postsift.engine.mail.decode import header_text
 from postsift.engine.mail.headers import Raw
 from postsift.engine.policy.outcomes import HANDED_OVER, KEPT, NOT_KEPT, OUTGOING
 from postsift.engine.quarantine import passes
+from postsift.engine.quarantine.handover import connect
 from postsift.engine.quarantine.outgoing import may_leave
 from postsift.engine.quarantine.split import Split, split
 from postsift.engine.reasons import Reason
@@ -60,6 +61,7 @@ class Keeper:
         # While the shared database is down. The courier moves it on.
         self._local = _SharedLink(partial(databases.local, _PATIENCE)) if databases.url else None
         self._shared_due = 0.0
+        self._way_back = _WayBack()
 
     def keep(
         self,
@@ -74,6 +76,8 @@ class Keeper:
         try:
             _check(envelope, raw, arrival)
             parts, name = split(verdict), secrets.token_hex(held.ID_CHARS // 2)
+            if parts.tagged and policy[QuarantineSettings].megabytes:
+                self._way_back.require(policy)
             for_log = _with(parts.for_mta, KEPT.because(_in_words(parts, name)))
             entry = entry_of(envelope, for_log, queue_id, policy, self._reloader.feedback.contacts)
             copies = Copies(raw, trace_of(envelope, arrival, queue_id, policy), policy)
@@ -132,8 +136,6 @@ class Keeper:
 
         def write(link: _SharedLink) -> None:
             with link.use() as database, database.transaction():
-                if data.tagged_head and held.is_out_of_reach(database, settings.smtp):
-                    raise PostsiftError(f"nothing answers at {settings.smtp}")
                 held.add(database, message, data, settings.megabytes * 1e6)
                 # Not behind the scan, so that a release always finds it.
                 history = HistoryWriter(lambda dropped: None)
@@ -150,6 +152,33 @@ class Keeper:
             except StoreError:
                 self._shared_due = time.monotonic() + _SHARED_PAUSE
         return write(self._local)
+
+
+class _WayBack:
+    """A tagged copy is taken from the MTA only while a server is there to take it back."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._asked, self._until, self._fault = "", 0.0, ""
+
+    def require(self, policy: Policy) -> None:
+        smtp = policy[QuarantineSettings].smtp
+        with self._lock:
+            if smtp != self._asked or time.monotonic() > self._until:
+                self._ask(policy)
+                self._asked = smtp
+            if self._fault:
+                raise PostsiftError(f"nothing answers at {smtp}: {self._fault}")
+
+    def _ask(self, policy: Policy) -> None:
+        started, self._fault = time.monotonic(), ""
+        try:
+            with closing(connect(policy, "", _PATIENCE)) as server, suppress(OSError):
+                server.putcmd("QUIT")
+        except (OSError, ValueError) as error:
+            self._fault = str(error) or type(error).__name__
+        # A slow server is asked less often, so that most mail does not wait for it.
+        self._until = time.monotonic() + 1 + 3 * (time.monotonic() - started)
 
 
 class _SharedLink:

@@ -1,11 +1,13 @@
 """Held mail when things go wrong, on both databases and across hosts."""
 
 import shutil
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
+from aiosmtpd.controller import Controller
 from sqlalchemy import update
 
 from postsift.engine.policy.load import parse_policy
@@ -108,21 +110,45 @@ def test_one_host_releases_what_another_held_while_the_database_was_down(folder,
         assert [entry.actions[HOLDS] for entry in history] == ["released"] * 2
 
 
+@pytest.mark.parametrize("greeting", [None, b"421 busy\r\n"])
+def test_a_message_is_not_split_while_nothing_answers(folder, greeting):
+    def greet():
+        with server.accept()[0] as line:
+            line.sendall(greeting)
+
+    with socket.socket() as server, ThreadPoolExecutor(1) as pool:
+        server.bind(("127.0.0.1", 0))
+        server.settimeout(30)
+        with Daemon(folder, policy_for(server.getsockname()[1])) as daemon:
+            if greeting:
+                server.listen()
+                pool.submit(greet)
+            shared = daemon.send(gtube(), to=(OPEN, TAGS, HOLDS), lets_go=True)
+            assert fate(shared) == "tag" and not shared.dropped
+            assert "nothing answers" in daemon.logged(shared)["detail"]
+            assert not site_of(daemon).quarantine.count(EVERYTHING)
+            # Holding needs no server.
+            assert daemon.send(gtube(), to=(OPEN, HOLDS), lets_go=True).dropped == [f"<{HOLDS}>"]
+
+
 def test_copies_wait_for_the_mta_and_outlive_the_daemon(folder):
+    class Deferring:
+        async def handle_MAIL(self, *_):
+            return "451 4.3.0 not now"
+
     port = free_port()
     with Daemon(folder, policy_for(port)) as daemon:
-        outcome = daemon.send(gtube(), to=(OPEN, TAGS, HOLDS), lets_go=True)
+        busy = Controller(Deferring(), "127.0.0.1", port, server_hostname="busy")
+        busy.start()
+        try:
+            outcome = daemon.send(gtube(), to=(OPEN, TAGS, HOLDS), lets_go=True)
+            wait_for(lambda: "will be tried again" in daemon.log.read_text())
+        finally:
+            busy.stop()
         assert sorted(outcome.dropped) == [f"<{HOLDS}>", f"<{TAGS}>"] and fate(outcome) == "accept"
         quarantine = site_of(daemon).quarantine
         (copy,) = quarantine.release(outcome.queue_id, "alex", [HOLDS]).copies
         assert copy.state == "releasing" and "refused" in copy.fault
-
-        # Once it is clear that nothing listens, no more copies are made to wait.
-        with site_of(daemon).databases.site() as database:
-            wait_for(lambda: "will be tried again" in daemon.log.read_text())
-            database.execute(update(held_copies).values(tries=6))
-        shared = daemon.send(gtube(), to=(OPEN, TAGS), lets_go=True)
-        assert not shared.dropped and "nothing answers" in daemon.logged(shared)["detail"]
     with site_of(daemon).databases.site() as database:
         database.execute(update(held_copies).values(due=time.time() + 4))
     with Daemon(folder, policy_for(port)) as daemon, Harness(folder, daemon.address, port) as mta:
