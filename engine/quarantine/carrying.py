@@ -26,6 +26,8 @@ from postsift.engine.store.tables import held_copies
 _LONGEST_PAUSE = 600.0
 # How long a full disk is waited out, once the MTA has a copy and that must be written down.
 _RECORD_SECONDS = 600.0
+# A signer would have signed their mail, had it not been held.
+_THIS_HOST = ("127.0.0.1", "::1")
 _IS_ON_THE_WAY = held_copies.c.state.in_(ON_THE_WAY)
 log = logging.getLogger(__name__)
 
@@ -67,7 +69,7 @@ class Carrier:
                         message.sender,
                         [copy.address for copy in copies],
                         head + data.body,
-                        is_own=bool(message.login),
+                        is_own=bool(message.login) or message.client in _THIS_HOST,
                         is_utf8=message.is_utf8,
                     )
                     self._record_at_all_costs(message, copies, answers)

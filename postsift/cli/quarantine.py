@@ -1,8 +1,6 @@
 """postsift quarantine"""
 
 import json
-import os
-import pwd
 import sys
 import time
 from typing import TYPE_CHECKING, Any
@@ -157,11 +155,7 @@ def _not_released(name: str, copy: "Copy") -> str:
 
 
 def _who() -> str:
-    try:
-        user = pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        user = str(os.getuid())
-    return printable(os.environ.get("SUDO_USER") or user)
+    return printable(options.acting_user())
 
 
 def _facts(message: "Held") -> dict[str, Any]:

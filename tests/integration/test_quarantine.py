@@ -71,7 +71,9 @@ def test_a_release_is_the_message_as_it_came_and_is_recorded(site):
     assert verifies(delivered) and not re.search(rb"(?i)x-spam|x-postsift|\[SPAM", delivered)
     assert HOLDS_TOO.encode() not in delivered
     assert delivered.endswith(raw.replace(b"\r", b"").replace(b"X-Spam-Flag: YES\n", b""))
-    assert re.match(r"from mail.sender.test .*127.0.0.1", head_of(delivered).get_all("Received")[1])
+    handed_over, arrived = head_of(delivered).get_all("Received")
+    # It came from this host, and so must look to a DKIM signer.
+    assert "[127.0.0.1]" in handed_over and re.match(r"from mail.sender.test .*127.0.0.1", arrived)
     (entry,) = site.lines("history", f"--id={held['queue_id']}")
     assert entry["actions"] == {HOLDS: "released", HOLDS_TOO: "quarantine"}
     assert f"released to {HOLDS} by alex" in entry["reasons"][-1]["text"]
@@ -172,6 +174,7 @@ def test_postfix_neither_bounces_nor_completes_a_release(folder):
         delivered = site.copies(1)[HOLDS]
         assert delivered.endswith(raw.replace(b"\r", b"")) and b"Message-Id" not in delivered
         assert "<jürgen@sender.test>".encode() in delivered and b"[127.0.0.9]" in delivered
+        assert b"[127.0.0.25]" in delivered
         assert "non-delivery" not in site.mta.log.read_text()
 
 
