@@ -9,11 +9,13 @@ import time
 from contextlib import ExitStack, closing
 from itertools import count
 
+import pytest
+
 from tests.rigs.common import open_folder, postsift, process_tree, wait_for
 from tests.rigs.daemon import Daemon, fate
 from tests.rigs.dns import Dns
 from tests.rigs.mail import SPAM_TEXT, mail
-from tests.rigs.mtas import Postfix
+from tests.rigs.mtas import Postfix, Sendmail
 from tests.rigs.servers import Postgres
 
 DELAY = 3
@@ -64,6 +66,25 @@ def test_doubtful_mail_waits_once(folder):
         assert reply("203.0.113.9", "tried@sender.test") == 451
         assert reply("203.0.113.9", "kim@example.org") == 250
         assert sum(b"X-Spam-Flag: YES" in each for each in postfix.delivered(15)) == 12
+
+
+def test_sendmail_greylists_and_limits_an_outside_client(folder):
+    policy = POLICY + "[inbound]\nrecipients_per_hour = 2\n"
+    with Daemon(folder, policy) as daemon, Sendmail(folder, daemon.address) as sendmail:
+
+        def refused(ip, raw, *to):
+            with sendmail.smtp_from(ip) as smtp:
+                return smtp.sendmail("a@sender.test", [f"{each}@example.org" for each in to], raw)
+
+        with pytest.raises(smtplib.SMTPDataError, match=r"451.*Greylisted"):
+            refused("203.0.113.9", SPAM, "a")
+        ripe = time.monotonic() + DELAY
+        ((to, (code, text)),) = refused("192.0.2.1", mail(), "a", "b", "c").items()
+        assert (to, code) == ("c@example.org", 451) and b"Too much mail" in text
+        assert sendmail.delivered(1)[0].count(b"Delivered-To") == 2
+        time.sleep(max(ripe - time.monotonic(), 0))
+        assert not refused("203.0.113.10", SPAM, "a")
+        assert b"X-Spam-Flag: YES" in sendmail.delivered(1)[0]
 
 
 def test_mail_passes_while_the_store_fails_and_a_restart_forgets_nothing(folder):

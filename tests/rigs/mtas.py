@@ -249,5 +249,14 @@ Mfile, P={deliver}, F=DFMmn8, A=deliver $u
     def smtp(self):
         return self.inside(super().smtp)
 
+    def smtp_from(self, ip):
+        """The address is put on the namespace's own loopback."""
+
+        def connect():
+            subprocess.run(["ip", "address", "replace", ip, "dev", "lo"], check=True)
+            return smtplib.SMTP("127.0.0.1", self.port, "mail.sender.test", 60, (ip, 0))
+
+        return self.inside(connect)
+
     def held(self):
         return list(self.queue.glob("hf*"))
