@@ -14,6 +14,7 @@ from postsift.engine.mail.addresses import canonical_address
 from postsift.engine.networks import parse_ip
 from postsift.engine.origin.lists import best_match
 from postsift.engine.origin.standing import Standing, blocked_address, is_blocked_by_envelope
+from postsift.engine.settings.policy import Policy
 from postsift.engine.settings.site import SiteSettings
 from postsift.engine.verdict import Reply
 
@@ -67,10 +68,15 @@ def _refuse_blocked_user(context: Context) -> None:
             recipient.refusal = Refusal(reason, BLOCKED_REPLY)
 
 
+def addresses_of_login(login: str, policy: Policy) -> list[str]:
+    """Those whose block entry stops all of its mail."""
+    return [login] if "@" in login else [f"{login}@{d}" for d in policy[SiteSettings].domains]
+
+
 def _names_of_user(context: Context, with_authors: bool = True) -> list[tuple[str, str]]:
     """The login too, since a thief can write under any name."""
-    login, domains = context.envelope.login, context.policy[SiteSettings].domains
-    logins = [login] if "@" in login else [f"{login}@{domain}" for domain in domains]
-    names = [("sender", context.envelope_sender or ""), *(("login", each) for each in logins)]
+    sender = context.envelope_sender or ""
+    logins = addresses_of_login(context.envelope.login, context.policy)
+    names = [("sender", sender), *(("login", each) for each in logins)]
     names += [("From", each) for each in context.head.authors[:_AUTHORS] if with_authors]
     return [(role, canonical_address(name)) for role, name in names]

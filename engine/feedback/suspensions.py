@@ -1,5 +1,6 @@
 """What the admin has said of a login, and the one spelling in which logins are compared."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 _LOGIN_CHARS = 320
@@ -18,6 +19,12 @@ NEVER_SUSPENDED = Suspension()
 
 def canonical_login(login: str) -> str:
     return login.strip().casefold()[:_LOGIN_CHARS]
+
+
+def namesakes(name: str, logins: Iterable[str]) -> list[str]:
+    """The logins that are the same up to any domain."""
+    user = canonical_login(name).partition("@")[0]
+    return sorted(each for each in logins if each.partition("@")[0] == user)
 
 
 def tally_name(what: str, login: str, suspension: Suspension) -> str:

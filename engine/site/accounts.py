@@ -11,6 +11,7 @@ from postsift.engine.feedback.suspensions import (
     NEVER_SUSPENDED,
     Suspension,
     canonical_login,
+    namesakes,
     tally_name,
 )
 from postsift.engine.store import accounts, counters
@@ -101,8 +102,7 @@ class SiteAccounts:
 def _set_in(database: Database, login: str, is_suspended: bool, who: str) -> Changed:
     known, warnings = accounts.figures_since(database, 0), []
     if login not in known and not accounts.suspension_of(database, login).is_suspended:
-        alike = [each for each in known if each.partition("@")[0] == login.partition("@")[0]]
-        close = alike or get_close_matches(login, known, 1)
+        close = namesakes(login, known) or get_close_matches(login, known, 1)
         hint = f"; did you mean {close[0]}?" if close else ""
         warnings.append(f"{login} has sent no mail in the last {KEPT_DAYS} days{hint}")
     return Changed(login, accounts.set_suspension(database, login, is_suspended, who), warnings)

@@ -1,5 +1,6 @@
 """postsift policy"""
 
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 # The action now, the action then, and which message it is. An action is None if it is not known.
 Change = tuple[str | None, str | None, str]
 
+_SUSPEND = "`postsift accounts suspend {}`"
 _edit_options = options.group_of(
     click.argument("entry"),
     click.option("--remove", is_flag=True, help="Take the entry out, of list files too."),
@@ -58,17 +60,39 @@ def allow(unverified: bool, **given: Any) -> None:
 
 @policy.command()
 @_edit_options
-def block(**given: Any) -> None:
-    """Refuse an address, domain, *.domain, IP address or network.
+def block(entry: str, recipient: str | None, remove: bool) -> None:
+    """Refuse an address, domain, *.domain, IP address or network, or suspend a login.
 
-    For a user who logs in, only an address counts. `accounts suspend` stops a login.
+    For a user who logs in, only their address or their login counts.
     """
+    from postsift.engine.site.blocking import key_if_any, known_logins, login_meant, logins_missed
+
+    site, key = options.current_site(), key_if_any(entry)
+    logins = known_logins(site)
+    if login := "" if recipient else login_meant(entry, logins):
+        (site.accounts.resume if remove else site.accounts.suspend)(login, options.acting_user())
+        done = (
+            "Resumed the login {}." if remove else "Suspended the login {}. Its mail is deferred."
+        )
+        click.echo(done.format(printable(login)))
+        # A login such as pat.smith reads as a domain too.
+        if not key:
+            return
     try:
-        _edit("block", **given)
+        _edit("block", entry, recipient, remove)
     except PostsiftError:
-        if given["entry"].replace("_", "").isalnum():
-            click.echo("To stop a login, use `postsift accounts suspend LOGIN`.", err=True)
+        if not key:
+            click.echo(f"To stop a login, use {_SUSPEND.format('LOGIN')}.", err=True)
         raise
+    if remove or login or not logins:
+        return
+    if "@" not in str(key):
+        click.echo(f"It does not apply to users who log in; {_SUSPEND.format('LOGIN')} stops one.")
+        return
+    for missed in logins_missed(str(key), logins, site.policy):
+        text = f"the login {missed} can still send under any other address"
+        remedy = f"{_SUSPEND.format(shlex.quote(missed))} stops all of its mail"
+        click.echo(printable(f"warning: {text}; {remedy}"), err=True)
 
 
 def _edit(name: "ListName", entry: str, recipient: str | None, remove: bool) -> None:

@@ -11,7 +11,9 @@ from urllib.request import urlopen
 import pytest
 from aiosmtpd.controller import Controller
 from aiosmtpd.handlers import Mailbox
+from click.testing import CliRunner
 
+from postsift import cli
 from postsift.engine.site import Site
 from postsift.engine.state import StateFolder
 from postsift.engine.store.databases import Databases
@@ -227,3 +229,37 @@ def _refuses(daemon, login, count):
     with daemon.client(HOME) as milter:
         milter.mail(PAT, login=login)
         return [milter.rcpt(f"u{number}@else.test") for number in range(count)][-1]
+
+
+def test_policy_block_stops_a_user_by_any_name_or_says_why_not(folder):
+    logins = "pat", "lee.smith", "kim@example.org", "sam@a.test", "sam@b.test"
+    with Daemon(folder, "[origin]\nblock = []\n") as daemon:
+        options = f"--state={daemon.state}", f"--policy={daemon.policy}"
+        site = Site(Databases(StateFolder(daemon.state)))
+
+        def block(*words):
+            result = CliRunner().invoke(cli.postsift, ["policy", "block", *words, *options])
+            return result.output + str(result.exception or "")
+
+        def await_fates(*fates):
+            def now():
+                return tuple(fate(daemon.send(mail(), login=each, ip=HOME)) for each in logins)
+
+            wait_for(lambda: now() == (*fates, "accept", "accept"), str(fates))
+
+        await_fates("accept", "accept", "accept")
+        wait_for(lambda: len(site.accounts.list()) == len(logins), "the figures")
+        assert "does not apply to users who log in" in block(HOME)
+        assert "the login pat can still send" in block(PAT)
+        assert "any of the logins sam@a.test, sam@b.test" in block("sam")
+        assert "accounts suspend LOGIN" in block("nobody")
+        for name in ("Pat", "lee.smith", "kim"):
+            assert block(name).startswith("Suspended the login")
+        await_fates("tempfail", "tempfail", "tempfail")
+        for name in ("pat", "lee.smith", "kim"):
+            assert block(name, "--remove").startswith("Resumed the login")
+        assert "warning" not in block("kim@example.org")
+        await_fates("accept", "accept", "reject")
+        daemon.write_policy('site.domains = ["example.org"]\n[origin]\nblock = []\n')
+        assert "warning" not in block(PAT)
+        await_fates("reject", "accept", "accept")
