@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from postsift.engine.networks import Network
+from postsift.engine.origin.globs import is_glob
 from postsift.engine.origin.lists import EntryList, Key, best_match
 from postsift.engine.reasons import Reason, register
 from postsift.engine.verdict import Proof
@@ -92,6 +93,7 @@ def blocked_address(scopes: Sequence[Lists], names: Sequence[tuple[str, str]]) -
     """A block entry for one of these very addresses, each given with its role."""
     for lists in scopes:
         for role, address in names:
-            if (block := best_match(lists.block, address)) and "@" in block.entry:
+            block = best_match(lists.block, address)
+            if block and "@" in block.entry and not is_glob(block.entry):
                 return BLOCKED.because(f"{role} {address} matches block entry {block}")
     return None

@@ -13,6 +13,7 @@ from postsift.engine.checks.rules import Conditions, Rule, Rules
 from postsift.engine.errors import PostsiftError
 from postsift.engine.files import Verbatim, with_plain_line_ends
 from postsift.engine.origin.account_keys import hide_keys
+from postsift.engine.origin.globs import is_glob
 from postsift.engine.origin.lists import EntryList, parse_entry
 from postsift.engine.origin.standing import Lists
 from postsift.engine.policy.alias_files import alias_file, read_alias_file
@@ -203,7 +204,7 @@ class _Loader:
                 key = parse_entry(name)
             except ValueError:
                 key = ""
-            if not key or not isinstance(key, str) or key in overrides:
+            if not key or not isinstance(key, str) or is_glob(key) or key in overrides:
                 form = "must be an address, a domain or *.domain, in quotes and given once"
                 self._mistake(form, "recipients", name)
                 continue

@@ -3,6 +3,7 @@
 from postsift.engine.lists import domains
 from postsift.engine.mail.addresses import organisation
 from postsift.engine.networks import Network, is_loopback, is_public
+from postsift.engine.origin.globs import fixed_domain, is_glob
 from postsift.engine.origin.lists import Key, keys_for
 from postsift.engine.settings.policy import Policy
 from postsift.engine.settings.site import SiteSettings
@@ -24,6 +25,8 @@ def overreach(name: str, key: Key, own: set[str]) -> str:
     """What is wrong with an entry of the list `name`, as the rest of a sentence, or nothing."""
     if isinstance(key, Network):
         return _of_network(name, key)
+    if is_glob(key):
+        return "" if name == "block" else _of_allowed_glob(fixed_domain(key))
     domain = key.removeprefix("*.")
     if "@" not in key and organisation(f"a.{domain}") == f"a.{domain}":
         if key == domain:
@@ -36,6 +39,15 @@ def overreach(name: str, key: Key, own: set[str]) -> str:
         return "covers your own senders: their mail is refused unless they log in to send it"
     if key in own and name == "allow_unverified":
         return "covers your own senders, whose addresses are often forged; use allow"
+    return ""
+
+
+def _of_allowed_glob(fixed: str) -> str:
+    if fixed in domains("free-mail"):
+        return "is at a free-mail host, where anyone can get an address that it covers"
+    child = fixed.replace("*", "a")
+    if not fixed or (fixed.startswith("*") and organisation(child) == child):
+        return "covers domains that anyone can register; end it in a domain of the sender's"
     return ""
 
 

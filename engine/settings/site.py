@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from postsift.engine.content.people import initialled, keys_of_person
 from postsift.engine.lists import domains as listed_domains
 from postsift.engine.mail.addresses import canonical_address, domain_of, organisation
+from postsift.engine.origin.globs import is_glob
 from postsift.engine.origin.lists import parse_entry
 from postsift.engine.settings import values
 from postsift.engine.settings.fields import section, setting
@@ -22,7 +23,7 @@ def _entry(value: Any) -> str:
         entry = parse_entry(value) if isinstance(value, str) else ""
     except ValueError:
         return ""
-    return entry if isinstance(entry, str) else ""
+    return entry if isinstance(entry, str) and not is_glob(entry) else ""
 
 
 def _domain(value: Any) -> str:

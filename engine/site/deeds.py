@@ -27,7 +27,7 @@ Reach = Literal["address", "domain"]
 _NAMED = 3
 _UNDO_SECONDS = 86400.0
 # A sender writes their own From, and *@example.com or a@*.com would cover far more as an entry.
-_ONE_SENDER = re.compile(r"(?!\.)[^\s@*<>]+@(?!\.)[^\s@*<>]+")
+_ONE_SENDER = re.compile(r"(?!\.)[^\s@*?<>]+@(?!\.)[^\s@*?<>]+")
 _VERBS: dict[ListName | None, str] = {
     "allow": "Allowed",
     "allow_unverified": "Allowed, without proof,",

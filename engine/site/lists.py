@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from postsift.engine.errors import PostsiftError, StoreError
+from postsift.engine.origin.globs import is_glob
 from postsift.engine.origin.listed import LIST_NAMES, Listed, ListName
 from postsift.engine.origin.lists import parse_entry
 from postsift.engine.policy.edit import edit_list
@@ -75,7 +76,7 @@ class SiteLists:
         """What a mailbox user adds is in every worker's memory, and no admin has looked at it."""
         for each in (each for each in entries if each.list):
             key = parse_entry(each.entry)
-            if not isinstance(key, str):
+            if not isinstance(key, str) or is_glob(key):
                 raise PostsiftError(f"{each.entry} is neither an address nor a domain")
             if fault := overreach(each.list or "", key, set()):
                 raise PostsiftError(f"{each.entry} {fault}")
@@ -99,10 +100,15 @@ class SiteLists:
 
 def listed(name: ListName | None, entry: str, recipient: str, who: str) -> Listed:
     """From what a person typed, or a message held."""
+    return Listed(canonical_recipient(recipient), _canonical(entry), name, who)
+
+
+def canonical_recipient(recipient: str) -> str:
+    """Empty for the site."""
     recipient = recipient.strip() and _canonical(recipient)
-    if recipient and not isinstance(parse_entry(recipient), str):
+    if recipient and (is_glob(recipient) or not isinstance(parse_entry(recipient), str)):
         raise PostsiftError(f"{recipient} is no recipient; give an address, a domain or *.domain")
-    return Listed(recipient, _canonical(entry), name, who)
+    return recipient
 
 
 def _canonical(entry: str) -> str:
