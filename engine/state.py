@@ -1,12 +1,15 @@
 """The state folder: trained models, and the pointer to the current one."""
 
 import calendar
+import fcntl
 import os
 import re
 import shutil
+import struct
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,6 +26,8 @@ if TYPE_CHECKING:
 SYSTEM_STATE = Path("/var/lib/postsift")
 _NAME = "%Y%m%d-%H%M%S"
 _DRAFT = ".draft-"
+# Linux's `struct flock`. These locks are apart from flock(2), which training takes on the folder.
+_LOCK = struct.Struct("hhqqi4x")
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,30 @@ class StateFolder:
     @property
     def pointer(self) -> Path:
         return self.models / "current"
+
+    @property
+    def replaced(self) -> Path:
+        """It is there only while a restore exchanges the files, and holds the old ones."""
+        return self.folder / ".restore" / "replaced"
+
+    def mark_as_served(self) -> None:
+        """Until this process and all its children have ended."""
+        descriptor = os.open(self.folder, os.O_RDONLY)
+        with suppress(OSError):  # a file system without locks must not keep mail unfiltered
+            fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, _LOCK.pack(fcntl.F_RDLCK, 0, 0, 0, 0))
+        if os.path.exists(self.replaced):
+            raise PostsiftError(
+                f"{self.folder}: a restore is not finished; if it was stopped, run it again"
+            )
+
+    def is_served(self) -> bool:
+        descriptor = os.open(self.folder, os.O_RDONLY)
+        try:
+            asked = _LOCK.pack(fcntl.F_WRLCK, 0, 0, 0, 0)
+            found = _LOCK.unpack(fcntl.fcntl(descriptor, fcntl.F_OFD_GETLK, asked))
+        finally:
+            os.close(descriptor)
+        return bool(found[0] != fcntl.F_UNLCK)
 
     def model_folder(self, name: str) -> Path:
         if name != STARTER.name and not is_model_name(name):

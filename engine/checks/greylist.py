@@ -81,11 +81,18 @@ def _wants_it_now(recipient: Recipient, context: Context) -> bool:
 
 def _keys(ip: Network, context: Context) -> set[int]:
     """One for each recipient, since a retry may bring only some of them."""
-    origins = [str(ip.widened(96 + 24 if ip.is_v4 else 64))]
+    origins = [network_of(ip)]
     origins += [r.domain for r in context.authentication.of("spf") if r.outcome == "pass"][:1]
-    sender = _CHANGING.sub("", context.envelope_sender or "")
     return {
-        key_of(f"{origin} {sender} {canonical_address(recipient.address)}")
+        greylist_key(origin, context.envelope_sender or "", recipient.address)
         for origin in origins
         for recipient in context.undecided
     }
+
+
+def network_of(ip: Network) -> str:
+    return str(ip.widened(96 + 24 if ip.is_v4 else 64))
+
+
+def greylist_key(origin: str, sender: str, recipient: str) -> int:
+    return key_of(f"{origin} {_CHANGING.sub('', sender)} {canonical_address(recipient)}")

@@ -85,7 +85,7 @@ def resembles_known_domain(contacts: Set[int], owner: str) -> bool:
 def writes_from(contacts: Set[int], name: str, owners: Iterable[str]) -> bool:
     """Whether someone of this name sends mail from one of these registered domains."""
     key = whole_name(name)
-    return bool(key) and any(key_of(f"name {owner} {key}") in contacts for owner in owners)
+    return bool(key) and any(key_of_name(owner, key) in contacts for owner in owners)
 
 
 def _name_of_writer(head: Head, has_logged_in: bool) -> list[int]:
@@ -95,7 +95,7 @@ def _name_of_writer(head: Head, has_logged_in: bool) -> list[int]:
     is_own = not is_role(mailbox) and (has_logged_in or is_named_after(mailbox, name))
     if not is_own or b"list-id" in head.by_name or " via " in name or not (key := whole_name(name)):
         return []
-    return [key_of(f"name {owner} {key}")]
+    return [key_of_name(owner, key)]
 
 
 def _keys_of_domain(owner: str) -> list[int]:
@@ -110,6 +110,15 @@ def _probes_of_domain(owner: str) -> tuple[int, ...]:
     label, _, ending = owner.partition(".")
     endings = {ending, MISTAKEN_ENDINGS.get(ending, ending)}
     return tuple([key_of(f"like {probe}.{each}") for probe in probes(label) for each in endings])
+
+
+def keys_of_address(address: str, now: float) -> set[int]:
+    """All that may be kept of it: that it was written to, and the weeks in which it wrote."""
+    return {key_of(address), *_weekly_keys(address, now), *_weekly_keys(address, now - 4 * _WEEK)}
+
+
+def key_of_name(owner: str, whole_name: str) -> int:
+    return key_of(f"name {owner} {whole_name}")
 
 
 def key_of(name: str) -> int:

@@ -1,5 +1,6 @@
 """Adds and removes list entries, leaving every other byte of each file as it was."""
 
+import json
 import re
 import tomllib
 from collections.abc import Callable, Iterable
@@ -26,8 +27,7 @@ def edit_list(path: Path, name: str, entry: str, recipient: str | None, remove: 
         text = source.text
         parse_policy(text, path)
         document = _document(text)
-        keys, table = _table_of(document, recipient)
-        keys += (_spelling(table, name),)
+        keys, table = _place_of(document, "origin", name, recipient)
         entries = table.setdefault(keys[-1], [])
         present = [index for index, given in enumerate(entries) if _parsed(given) == key]
         changed = []
@@ -39,12 +39,29 @@ def edit_list(path: Path, name: str, entry: str, recipient: str | None, remove: 
             changed = [file for file in files if _remove_from_file(file, key)]
         elif not present:
             entries.append(entry.strip())
-            text = _first_to_mean(document, Splicer(text).with_item(keys, entry.strip()), path)
+            text = _first_to_mean(document, Splicer(text).with_items(keys, [entry.strip()]), path)
         if text != source.text:
             parse_policy(text, path)
             source.write(path, text)
             changed.append(path)
         return changed
+
+
+def with_items(text: str, path: Path, name: str, items: list[str], recipient: str | None) -> str:
+    """The text, with more in one of the arrays of `[origin]` or of a recipient."""
+    document = _document(text)
+    keys, table = _place_of(document, "origin", name, recipient)
+    table.setdefault(keys[-1], []).extend(items)
+    return _first_to_mean(document, Splicer(text).with_items(keys, items), path)
+
+
+def with_value(
+    text: str, path: Path, section: str, name: str, value: float | str, recipient: str | None
+) -> str:
+    document = _document(text)
+    keys, table = _place_of(document, section, name, recipient)
+    table[keys[-1]] = value
+    return _first_to_mean(document, Splicer(text).with_value(keys, json.dumps(value)), path)
 
 
 def _parsed(entry: str) -> Key:
@@ -58,14 +75,16 @@ def _document(text: str) -> dict[str, Any]:
     return tomllib.loads(with_plain_line_ends(text))
 
 
-def _table_of(document: dict[str, Any], recipient: str | None) -> tuple[Keys, dict[str, Any]]:
-    """The table that holds the lists, added if it is missing, and its keys as they are written."""
-    outer = _spelling(document, "recipients" if recipient else "origin")
-    table = document.setdefault(outer, {})
-    if not recipient:
-        return (outer,), table
-    inner = _spelling(table, recipient.lower(), _parsed)
-    return (outer, inner), table.setdefault(inner, {})
+def _place_of(
+    document: dict[str, Any], section: str, name: str, recipient: str | None
+) -> tuple[Keys, dict[str, Any]]:
+    """A setting's keys as they are written, and its table, which is added if it is missing."""
+    keys: Keys = (_spelling(document, "recipients" if recipient else section),)
+    table = document.setdefault(keys[0], {})
+    if recipient:
+        keys += (_spelling(table, recipient.lower(), _parsed),)
+        table = table.setdefault(keys[1], {})
+    return (*keys, _spelling(table, name)), table
 
 
 def _spelling(table: dict[str, Any], name: str, meaning: Callable[[str], Key] = str.lower) -> str:

@@ -1,4 +1,4 @@
-"""Adds a string to an array in a TOML text, or cuts one out, and touches no other character.
+"""Sets a value in a TOML text, or changes an array, and touches no other character.
 
 tomlkit cannot promise that: it moves tables, and re-spaces arrays.
 """
@@ -6,7 +6,7 @@ tomlkit cannot promise that: it moves tables, and re-spaces arrays.
 import json
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -42,6 +42,7 @@ class Splicer:
         self._text = text
         self._line_end = found[0] if (found := _LINE_END.search(text)) else "\n"
         self._arrays: dict[Keys, _Array] = {}
+        self._spans: dict[Keys, tuple[int, int]] = {}
         self._tables: dict[Keys, _Table] = {(): _Table(0)}
         self._tokens = (t for t in TOKEN.finditer(text + "\n") if not t[0].startswith("#"))
         table: Keys = ()
@@ -55,19 +56,31 @@ class Splicer:
             line_end = next(token for token in self._tokens if token[0].isspace())
             self._tables[table] = _Table(min(line_end.end(), len(text)))
 
-    def with_item(self, keys: Keys, item: str) -> Iterator[str]:
+    def with_items(self, keys: Keys, items: Sequence[str]) -> Iterator[str]:
         """Texts to try, the neatest first. TOML's rules on defining a table twice forbid some."""
-        quoted = json.dumps(item, ensure_ascii=False)
-        if keys in self._arrays:
-            yield self._appended(self._arrays[keys], quoted)
+        line = f"{self._line_end}    "
+        quoted = f",{line}".join(json.dumps(item, ensure_ascii=False) for item in items)
+        block = f"{line}{quoted},{self._line_end}" if len(items) > 1 else quoted
+        if (array := self._arrays.get(keys)) is None:
+            yield from self.with_value(keys, f"[{block}]")
+        else:
+            yield self._appended(array, quoted if array.items else block)
+
+    def with_value(self, keys: Keys, value: str) -> Iterator[str]:
+        """Likewise, for a value in TOML's own spelling. One that is there must be no array."""
+        if span := self._spans.get(keys):
+            yield self._text[: span[0]] + value + self._text[span[1] :]
             return
         if keys[:-1] in self._tables:
-            yield self._with_key(self._tables[keys[:-1]], f"{_dotted(keys[-1:])} = [{quoted}]")
-        lines = ["", f"[{_dotted(keys[:-1])}]", f"{_dotted(keys[-1:])} = [{quoted}]"]
-        yield self._with_key(_Table(len(self._text)), self._line_end.join(lines))
+            yield self._with_key(self._tables[keys[:-1]], f"{_dotted(keys[-1:])} = {value}")
+        yield self.with_lines([f"[{_dotted(keys[:-1])}]", f"{_dotted(keys[-1:])} = {value}"])
         for depth in reversed(range(len(keys) - 1)):
             if table := self._tables.get(keys[:depth]):
-                yield self._with_key(table, f"{_dotted(keys[depth:])} = [{quoted}]")
+                yield self._with_key(table, f"{_dotted(keys[depth:])} = {value}")
+
+    def with_lines(self, lines: Sequence[str]) -> str:
+        """At the end, after an empty one."""
+        return self._with_key(_Table(len(self._text)), self._line_end.join(["", *lines]))
 
     def without_item(self, keys: Keys, index: int) -> str:
         """An item with a line of its own takes the line along, as in a list file."""
@@ -139,6 +152,7 @@ class Splicer:
                     end = self._value(keys + self._keys(token, "="), next(self._tokens))
             self._tables[keys] = _Table(end, is_inline=True)
             return token.end()
+        self._spans[keys] = first.span()
         return first.end()
 
 

@@ -20,9 +20,11 @@ if TYPE_CHECKING:
     from postsift.engine.settings.policy import Policy
     from postsift.engine.site.access import Access
     from postsift.engine.site.accounts import SiteAccounts
+    from postsift.engine.site.care import Care
     from postsift.engine.site.deeds import Deeds
     from postsift.engine.site.explaining import Explaining
     from postsift.engine.site.history import SiteHistory
+    from postsift.engine.site.importing import Imported
     from postsift.engine.site.learning import Learning
     from postsift.engine.site.lists import SiteLists
     from postsift.engine.site.mailbox import Mailbox
@@ -87,6 +89,12 @@ class Site:
         return SiteAccounts(self.databases)
 
     @property
+    def care(self) -> "Care":
+        from postsift.engine.site.care import Care
+
+        return Care(self)
+
+    @property
     def history(self) -> "SiteHistory":
         from postsift.engine.site.history import SiteHistory
 
@@ -139,6 +147,13 @@ class Site:
         from postsift.engine.site.access import Access
 
         return Access(self)
+
+    def carry_over(
+        self, kind: str, path: Path, recipient: str, trusts_senders: bool, is_real: bool
+    ) -> "Imported":
+        from postsift.engine.site.importing import carry_over
+
+        return carry_over(self, kind, path, recipient, trusts_senders, is_real)
 
     def mailbox_of(self, address: str) -> "Mailbox":
         from postsift.engine.site.mailbox import Mailbox

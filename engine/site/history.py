@@ -5,6 +5,7 @@ What a search does not need is imported late, since it would take most of a sear
 
 import re
 import time
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -29,6 +30,13 @@ class Previewed(NamedTuple):
     # None where the action depends on text that was not kept.
     now: Action | None
     then: Action | None
+
+
+class Compared(NamedTuple):
+    # By what the old filter said (None where it left no mark), and whether postsift said spam.
+    counts: Counter[tuple[bool | None, bool]]
+    # The newest first.
+    disputed: list[HistoryEntry]
 
 
 class Moved(NamedTuple):
@@ -85,6 +93,19 @@ class SiteHistory:
                 counts[day] = history.count_actions(database, of_day, actions)
                 day += timedelta(1)
         return {day: row for day, row in counts.items() if any(row)}
+
+    def compare(self, search: Search, most: int) -> Compared:
+        """With the filter that runs before postsift. Mail from logins is left out."""
+        counts: Counter[tuple[bool | None, bool]] = Counter()
+        disputed: deque[HistoryEntry] = deque(maxlen=most)
+        for entry in self.entries(search):
+            if entry.details.login or entry.intended == "tempfail":
+                continue
+            other, is_spam = entry.details.other_filter, entry.intended != "accept"
+            counts[other[0] if other else None, is_spam] += 1
+            if bool(other and other[0]) != is_spam:
+                disputed.appendleft(entry)
+        return Compared(counts, list(disputed))
 
     def preview(self, policy: "Policy") -> Iterator[Previewed]:
         """What the current policy and another make of each entry."""

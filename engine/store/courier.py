@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import islice
 
-from sqlalchemy import select
+from sqlalchemy import delete, select
 
 from postsift.engine.errors import StoreError
 from postsift.engine.store import accounts, greylist, history, list_entries, tables
@@ -15,10 +15,21 @@ from postsift.engine.store.counters import put_counts
 from postsift.engine.store.database import Database, Values
 from postsift.engine.store.entries import Search
 from postsift.engine.store.models import Models
-from postsift.engine.store.schema import START, Cursor, changes_since, next_change
+from postsift.engine.store.schema import (
+    START,
+    Cursor,
+    changes_since,
+    next_change,
+    renew_identity,
+    set_setting,
+    setting,
+)
 
 Put = Callable[[Database, Sequence[Values], int], None]
 
+# Among the shared database's settings: the mark of its latest restore, and how the name of each
+# erasure's notice starts.
+RESTORED, ERASURE = "restored", "erasure "
 # A backlog goes in portions, so that corrections do not wait behind it.
 _PAGES_A_ROUND = 5
 _REFUSED_MODEL_SECONDS = 30.0
@@ -40,7 +51,23 @@ class Courier:
     def __init__(self, count_dropped: Callable[[int], None]) -> None:
         self._count_dropped = count_dropped
         self._pulled = self._pushed = START
+        self._identity = ""
         self._refused: tuple[list[str], float] = ([], 0.0)
+
+    def heed(self, local: Database, shared: Database, erase: Callable[[], None]) -> None:
+        """After a restore or an erasure, drops the copies that `exchange` would bring back."""
+        if (identity := setting(shared, "identity")) == self._identity:
+            return
+        if (restored := setting(shared, RESTORED)) != setting(local, RESTORED):
+            with local.transaction():
+                for table in _BOTH_WAYS:
+                    local.execute(delete(table))
+                renew_identity(local)
+                set_setting(local, RESTORED, restored)
+        notices = select(tables.settings.c.name).where(tables.settings.c.name.startswith(ERASURE))
+        if shared.value(notices.limit(1)):
+            erase()
+        self._identity, self._pulled, self._pushed = identity, START, START
 
     def exchange(self, local: Database, shared: Database) -> None:
         try:

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 from sqlalchemy import ColumnElement, Engine, Executable, Row, Table
 from sqlalchemy.exc import DataError, IntegrityError, SQLAlchemyError
 
-from postsift.engine.errors import StoreError, UnstorableData
+from postsift.engine.errors import BusyStore, StoreError, UnstorableData
 
 T = TypeVar("T")
 Values = Mapping[str, Any]
@@ -107,6 +107,13 @@ class Database(ABC):
     @abstractmethod
     def settle(self, scrubs: bool = False) -> bool:
         """Puts all into the one file; with `scrubs`, nothing deleted stays. False if it is busy."""
+
+    def rewrite(self) -> bool:
+        """Writes all anew, so that nothing deleted stays in its files. False if it is busy."""
+        try:
+            return self.settle(scrubs=True)
+        except BusyStore:
+            return False
 
     @abstractmethod
     def _begin(self, writes: bool) -> None: ...

@@ -60,6 +60,12 @@ class Databases:
         path = sqlite_path(self.url) if self.url else self.local_path
         return _existing(path, patience) if path else self.site(patience)
 
+    def site_as_it_is(self, patience: float = _PATIENCE) -> "Database | None":
+        """Not migrated, since an older release may still be using it."""
+        if path := sqlite_path(self.url) if self.url else self.local_path:
+            return _sqlite(path, patience, writes=False) if path.exists() else None
+        return _postgres(self.url or "", patience)
+
 
 class Link:
     """A lasting connection, which is made again after a fault or when its file is replaced."""

@@ -35,6 +35,8 @@ class Details(msgspec.Struct, frozen=True, omit_defaults=True):
     authentication: str = ""
     # The recipients whose own verdict differed from that of the shared copy.
     differing: dict[str, Outcome] = {}
+    # While postsift only observes: whether the filter before it said spam, and its score.
+    other_filter: tuple[bool, float | None] | None = None
 
 
 class HistoryEntry(NamedTuple):
@@ -64,6 +66,14 @@ class HistoryEntry(NamedTuple):
         return {to: self.details.differing.get(to, self.action) for to in self.recipients}
 
     @property
+    def intended(self) -> str:
+        """What postsift did, or would have done if it were not just observing."""
+        for reason in reversed(self.details.reasons):
+            if reason.code.startswith("WOULD_"):
+                return reason.code.removeprefix("WOULD_").lower()
+        return self.action
+
+    @property
     def provenance(self) -> "Provenance":
         from postsift.engine.feedback.lesson import UNKNOWN
         from postsift.engine.feedback.provenance import provenance_of
@@ -82,14 +92,14 @@ class HistoryEntry(NamedTuple):
         """An id that no other entry has."""
         return f"{self.host}/@{self.id}"
 
-    def in_short(self) -> str:
+    def in_short(self, action: str = "") -> str:
         when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(self.time))
         name = f"{self.host}/{self.queue_id}" if self.queue_id else self.name
         own = self.details.differing
         names = [f"{to}({own[to]})" if to in own else to for to in self.recipients[:3]]
         route = f"{self.sender or self.author or '<>'} -> {','.join(names)}"
         subject = f"(login {self.details.login})" if self.details.login else self.subject[:60]
-        return f"{when}  {name}  {self.action:10} {self.score:6.1f}  {route}  {subject}"
+        return f"{when}  {name}  {action or self.action:10} {self.score:6.1f}  {route}  {subject}"
 
 
 @dataclass(frozen=True)

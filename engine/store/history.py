@@ -101,13 +101,15 @@ def with_message_ids(database: Database, message_ids: Sequence[str]) -> list[His
     return [_entry(row)._replace(text=_text(row)) for row in rows]
 
 
-def pages(database: Database, search: Search) -> Iterator[list[HistoryEntry]]:
+def pages(
+    database: Database, search: Search, *conditions: ColumnElement[bool]
+) -> Iterator[list[HistoryEntry]]:
     """The oldest first, with their text."""
     key = tuple_(history.c.id, history.c.host)
     query = (
         select(history, extracts.c.body, extracts.c.rest)
         .outerjoin(extracts, _ITS_EXTRACT)
-        .where(*_conditions(database, search))
+        .where(*_conditions(database, search), *conditions)
         .order_by(history.c.id, history.c.host)
         .limit(_PAGE)
     )

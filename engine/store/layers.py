@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection, Iterator
 from itertools import pairwise
 
-from sqlalchemy import func, select
+from sqlalchemy import delete, func, select
 
 from postsift.engine.checks import traps
 from postsift.engine.feedback import teaching
@@ -21,6 +21,8 @@ from postsift.engine.store.schema import next_change, set_setting, setting
 from postsift.engine.store.tables import layers
 
 SITE = ""
+# In the state folder. Whoever fits layers holds it.
+LOCK = "learning.lock"
 # Ordinary mail is taken from just before a correction, and from each of the seven days before.
 _LATEST, _A_DAY, _DAYS = 200, 35, 7
 # How many corrections are looked through for the site's layer, and for a user's.
@@ -34,6 +36,12 @@ def last_change(database: Database) -> int:
 
 def are_fitted_to(database: Database, change: int) -> bool:
     return setting(database, _FITTED_TO) == str(change)
+
+
+def discard_all(database: Database) -> None:
+    """They are then fitted again from the corrections that are left."""
+    database.execute(delete(layers))
+    set_setting(database, _FITTED_TO, "")
 
 
 def refit_stale(

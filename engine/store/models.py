@@ -114,6 +114,13 @@ class Models:
         if self._shared and self._state.pointer.exists():
             set_setting(self._shared, "models", " ".join(self.in_order_of_use()))
 
+    def fetch_all(self) -> None:
+        """Gives the state folder all that the shared database has, for use without it."""
+        self.sets.fetch_all()
+        for name in self.manifests():
+            self._fetch(name)
+        self.follow()
+
     def prune(self, everywhere: bool = True) -> None:
         """Keeps the newest models, and those that a rollback can reach."""
         names = sorted(self.manifests().keys() - {STARTER.name})

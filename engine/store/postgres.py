@@ -5,7 +5,7 @@ may give each transaction another connection.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any
 
@@ -15,6 +15,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from postsift.engine.errors import StoreError, UnstorableData
 from postsift.engine.store.database import Database, like_pattern
+from postsift.engine.store.tables import metadata
 
 _SCHEMA_LOCK, _TRAINING_LOCK = 0x706F7374, 0x73696674
 
@@ -33,6 +34,7 @@ class Postgres(Database):
                 "%40 %2F %3F %26 %25"
             )
         self._url, self._patience = url, patience
+        self._rewritten: set[str] = set()
         name = f"PostgreSQL database {given.get('dbname', '')} on {given.get('host', 'this host')}"
         super().__init__(name, _engine(url, patience))
         driver: Any = self.connection.connection.driver_connection
@@ -68,6 +70,27 @@ class Postgres(Database):
     def settle(self, scrubs: bool = False) -> bool:
         """The server looks after its own files."""
         return True
+
+    def rewrite(self) -> bool:
+        """A table that is in use is passed over, so that no host queues up behind the lock."""
+        driver: Any = self.connection.connection.driver_connection
+        skipped: list[object] = []
+        driver.add_notice_handler(skipped.append)
+        driver.autocommit = True
+        try:
+            for name in sorted(metadata.tables.keys() - self._rewritten - {"model_files"}):
+                skipped.clear()
+                driver.execute(f"VACUUM (FULL, ANALYZE, SKIP_LOCKED) {name}")
+                self._rewritten |= set() if skipped else {name}
+        except psycopg.Error as error:
+            raise StoreError(f"{self.name}: {str(error).splitlines()[0]}") from None
+        finally:
+            driver.remove_notice_handler(skipped.append)
+            with suppress(psycopg.Error):
+                driver.autocommit = False
+        if is_done := len(self._rewritten) == len(metadata.tables) - 1:
+            self._rewritten.clear()
+        return is_done
 
     def _begin(self, writes: bool) -> None:
         milliseconds = int(1000 * self._patience)

@@ -14,6 +14,7 @@ from postsift.engine.feedback.reputation import party_of
 from postsift.engine.mail.addresses import canonical_address, domain_of, organisation
 from postsift.engine.mail.attachments.found import Attachment
 from postsift.engine.mail.message import Head
+from postsift.engine.mail.other_filter import other_verdict
 from postsift.engine.reasons import CODES, Reason
 from postsift.engine.settings.policy import Policy
 from postsift.engine.settings.site import SiteSettings
@@ -107,6 +108,7 @@ def entry_of(
             verdict.sender,
             verdict.authentication,
             differing,
+            other_verdict(head) if policy.actions.observe and head else None,
         ),
         contacts=tuple(_contacts(envelope, verdict, policy, known_contacts)),
     )

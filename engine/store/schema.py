@@ -43,7 +43,7 @@ def migrate(database: Database) -> None:
             _upgrade(database, found)
         else:
             tables.metadata.create_all(database.connection)
-            set_setting(database, "identity", secrets.token_hex(8))
+            renew_identity(database)
             set_setting(database, "change", "0")
             set_setting(database, "clock", f"{time.time()} {time.time()}")
         set_setting(database, "version", str(tables.FORMAT))
@@ -56,6 +56,11 @@ def setting(database: Database, name: str) -> str:
 def set_setting(database: Database, name: str, value: str) -> None:
     insert = database.insert(settings).values(name=name, value=value)
     database.execute(insert.on_conflict_do_update(index_elements=["name"], set_={"value": value}))
+
+
+def renew_identity(database: Database) -> None:
+    """Makes every process read it all again, and so notice rows that are gone."""
+    set_setting(database, "identity", secrets.token_hex(8))
 
 
 def next_change(database: Database) -> int:

@@ -73,6 +73,11 @@ class Sqlite(Database):
             self._command("VACUUM")
         return not self._command("PRAGMA wal_checkpoint(TRUNCATE)")
 
+    def copy_to(self, path: Path) -> None:
+        """As it is at one moment, and without what was deleted. Writers need not wait."""
+        with self._explained(), self.connection.begin():
+            self.connection.exec_driver_sql("VACUUM INTO ?", (str(path),))
+
     def _begin(self, writes: bool) -> None:
         self.connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
 

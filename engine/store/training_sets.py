@@ -80,6 +80,17 @@ class TrainingSets:
             elif site[name] is not status:
                 self._mark_own(name, site[name])
 
+    def fetch_all(self) -> None:
+        for name, status in self.statuses().items():
+            make_folder(self._folder, 0o700)
+            if status is not Status.DROPPED:
+                write_atomically(self._path(name, _DATA), self.read(name), 0o600)
+            self._mark_own(name, status)
+
+    def files(self) -> dict[str, Path]:
+        """This host's own, by the name of the set."""
+        return {path.name.removesuffix(_DATA): path for path in self._folder.glob(f"[!.]*{_DATA}")}
+
     def _publish(self, name: str, status: Status, data: bytes | None) -> None:
         assert self._shared
         row = self._shared.insert(training_sets).values(name=name, status=status.value, data=data)

@@ -10,12 +10,14 @@ import click
 from postsift import __version__
 from postsift.cli import (
     accounts,
+    care,
     check,
     demo,
     doctor,
     evaluate,
     harness,
     history,
+    importing,
     install,
     learn,
     migrate,
@@ -55,6 +57,10 @@ for command in (
     doctor.doctor,
     install.install,
     migrate.migrate,
+    care.backup,
+    care.restore,
+    care.erase,
+    importing.import_,
     web.web,
 ):
     postsift.add_command(command)

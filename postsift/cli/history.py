@@ -14,9 +14,11 @@ from postsift.cli.options import printable
 if TYPE_CHECKING:
     from postsift.engine.feedback.lesson import Correction, Lesson
     from postsift.engine.site import Site
+    from postsift.engine.site.history import Compared
     from postsift.engine.store.entries import HistoryEntry
 
 ACTIONS = ("accept", "tag", "quarantine", "reject", "tempfail", "released")
+_SAID = {True: "spam", False: "good", None: "no mark"}
 
 
 def _moment(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
@@ -50,6 +52,7 @@ def _moment(context: click.Context, parameter: click.Parameter, text: str | None
 @click.option("--limit", type=click.IntRange(1, 10**9), default=50, show_default=True, metavar="N")
 @click.option("--summary", is_flag=True, help="Count the actions of each day.")
 @click.option("--corrections", is_flag=True, help="List the corrections in force instead.")
+@click.option("--compare", is_flag=True, help="Compare with the filter that runs before postsift.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 @options.site_options
 def history(
@@ -59,6 +62,7 @@ def history(
     limit: int,
     summary: bool,
     corrections: bool,
+    compare: bool,
     as_json: bool,
     **wanted: Any,
 ) -> None:
@@ -72,8 +76,12 @@ def history(
         raise click.UsageError(
             "--corrections does not go with --id, --summary, --action, --host or --login"
         )
+    if compare and (name or summary or corrections):
+        raise click.UsageError("--compare does not go with --id, --summary or --corrections")
     site = options.current_site()
-    if name:
+    if compare:
+        _compare(site.history.compare(search, limit + 1), limit, as_json)
+    elif name:
         facts = _explained(site.history.entry(name, search.host), site)
         click.echo(json.dumps(facts) if as_json else _in_full(facts))
     elif summary:
@@ -115,7 +123,31 @@ def _facts(entry: "HistoryEntry") -> dict[str, Any]:
         "from": entry.author,
         "message_id": entry.message_id,
         "subject": entry.subject,
-    }
+    } | _old_filter(entry)
+
+
+def _old_filter(entry: "HistoryEntry") -> dict[str, Any]:
+    other = entry.details.other_filter
+    return {"old_filter": {"is_spam": other[0], "score": other[1]}} if other else {}
+
+
+def _compare(compared: "Compared", limit: int, as_json: bool) -> None:
+    counts, lines = compared.counts, []
+    click.echo(f"{'old filter':12}{'postsift: spam':>16}{'postsift: good':>16}", err=as_json)
+    for said, word in _SAID.items():
+        click.echo(f"{word:12}{counts[said, True]:16}{counts[said, False]:16}", err=as_json)
+    if all(said is None for said, _ in counts):
+        hint = "postsift must run after it, with `observe = true` under [actions]"
+        click.echo(f"No mail has the old filter's marks: {hint}.", err=True)
+        return
+    for entry in compared.disputed:
+        said, score = entry.details.other_filter or (None, None)
+        old = f"old: {_SAID[said]}" + ("" if score is None else f" {score:.1f}")
+        line = printable(f"{old:16}  {entry.in_short(entry.intended)}")
+        lines.append(json.dumps(_facts(entry)) if as_json else line)
+    if lines:
+        click.echo("\nThey disagree on:", err=as_json)
+        print_lines(lines, limit)
 
 
 def _explained(entry: "HistoryEntry", site: "Site") -> dict[str, Any]:

@@ -53,9 +53,9 @@ def serve(
     log.handlers = [journal]
     log.setLevel(logging.INFO)
     policy_file = options.policy_file()
-    reloader = Reloader(
-        policy_file.absolute() if policy_file else None, options.current_databases(create=True)
-    )
+    databases = options.current_databases(create=True)
+    databases.state.mark_as_served()
+    reloader = Reloader(policy_file.absolute() if policy_file else None, databases)
     address = options.milter_address(listen, "--listen")
     spamd = spamd or options.site_setting("spamd")
     spamd_address = options.address(spamd, "--spamd") if spamd else None

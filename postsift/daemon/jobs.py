@@ -127,9 +127,15 @@ class SharedJobs:
             self._pruning.run()
         finally:
             with self._shared.use() as shared, self._local.use() as local:
+                self._courier.heed(local, shared, partial(self._erase, local, shared))
                 self._courier.exchange(local, shared)
                 self._held.take_over(local, shared)
                 self._courier.follow(Models(self._state, shared))
+
+    def _erase(self, local: Database, shared: Database) -> None:
+        from postsift.engine.care.hosts import obey
+
+        obey(self._state, local, shared)
 
 
 class HeldJobs:

@@ -15,7 +15,6 @@ from postsift.engine.store.database import Database
 from postsift.engine.store.databases import Link
 from postsift.engine.verdict import Verdict
 
-_LOCK = "learning.lock"
 # A backlog goes in portions, so that a new correction does not wait behind it.
 _PORTION_SECONDS = 0.5
 
@@ -62,7 +61,7 @@ class Refitting:
 
     def _fit(self, database: Database, quorum: Quorum) -> bool:
         """Returns whether all is done."""
-        with locked_if_free(self._reloader.state.folder / _LOCK) as is_free:
+        with locked_if_free(self._reloader.state.folder / layers.LOCK) as is_free:
             patience = time.monotonic() + _PORTION_SECONDS
             steps = enumerate(layers.refit_stale(database, quorum))
             return is_free and not any(step and time.monotonic() > patience for step, _ in steps)

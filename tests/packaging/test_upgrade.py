@@ -105,6 +105,11 @@ def test_a_site_opens_whole(release, trained_by_release, labelled, folder, postg
     later = [option.partition("=")[2] for option in labelled[2:]]
     judged = objects(release.run("check", "--json", *site, *later))
 
+    postsift("backup", folder / "backup", *site)
+    assert len(release.run("history", *site).splitlines()) == 4
+    postsift("restore", folder / "backup", restored := f"--state={folder}/restored")
+    assert only_keys_of(before[1], objects(postsift(*listings[1], restored))) == before[1]
+
     for listing, old in zip(listings, before, strict=True):
         assert only_keys_of(old, objects(postsift(*listing, *site))) == old != []
     assert postsift("model", "list", *site).splitlines()[1:] == models

@@ -1,0 +1,2 @@
+blacklist_from included@bad2.test
+include local.cf
