@@ -7,10 +7,11 @@ import logging
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from postsift.daemon.reloader import Reloader
 from postsift.engine.errors import BusyStore, PostsiftError, StoreError
@@ -36,6 +37,7 @@ from postsift.engine.verdict import Envelope, Reply, Verdict
 from postsift.milter.copies import Copies, trace_of
 from postsift.milter.session import Arrival
 
+T = TypeVar("T")
 _PATIENCE = 5.0
 # A larger one would take more memory than a worker may grow by.
 _LARGEST = 60_000_000
@@ -104,18 +106,15 @@ class Keeper:
     def covers(self, token: str, recipient: str) -> bool:
         """If that cannot be told now, the end of the message decides."""
         try:
-            with self._site.use() as database:
-                return passes.covers(database, token, recipient)
+            return self._site.run(lambda database: passes.covers(database, token, recipient))
         except StoreError:
             return True
 
     def admit(self, token: str, envelope: Envelope, raw: Raw, policy: Policy) -> Verdict | None:
         """None for a pass that is forged or used: the message is then scanned like any other."""
+        sender, to = envelope.sender or "", envelope.recipients
         try:
-            with self._site.use() as database:
-                found = passes.redeem(
-                    database, token, envelope.sender or "", envelope.recipients, raw
-                )
+            found = self._site.run(lambda database: passes.redeem(database, token, sender, to, raw))
         except StoreError as error:
             reason = HANDED_OVER.because(f"its pass cannot be checked: {error}")
             verdict = Verdict("tempfail", 0, "error", (reason,), reply=_UNCHECKED)
@@ -134,8 +133,8 @@ class Keeper:
     ) -> None:
         settings = policy[QuarantineSettings]
 
-        def write(link: _SharedLink) -> None:
-            with link.use() as database, database.transaction():
+        def write(database: Database) -> None:
+            with database.transaction():
                 held.add(database, message, data, settings.megabytes * 1e6)
                 # Not behind the scan, so that a release always finds it.
                 history = HistoryWriter(lambda dropped: None)
@@ -145,13 +144,13 @@ class Keeper:
                 arrival.check_mta()
 
         if not self._local:
-            return write(self._site)
+            return self._site.run(write)
         if time.monotonic() > self._shared_due:
             try:
-                return write(self._site)
+                return self._site.run(write)
             except StoreError:
                 self._shared_due = time.monotonic() + _SHARED_PAUSE
-        return write(self._local)
+        return self._local.run(write)
 
 
 class _WayBack:
@@ -182,19 +181,26 @@ class _WayBack:
 
 
 class _SharedLink:
-    """A connection for all of libmilter's threads, one at a time."""
+    """A connection for all of libmilter's threads, one at a time, on a thread of its own.
+
+    pymilter moves Python's thread states among libmilter's threads. C code that takes the GIL by
+    itself, as sqlite3 does to close a connection, then finds a freed one, and the worker crashes.
+    """
 
     def __init__(self, connect: Callable[[], Database]) -> None:
         self._link = Link(connect)
         self._lock = threading.Lock()
+        self._thread = ThreadPoolExecutor(1, "keeping mail")
 
-    @contextmanager
-    def use(self) -> Iterator[Database]:
+    def run(self, job: Callable[[Database], T]) -> T:
+        def with_database() -> T:
+            with self._link.use() as database:
+                return job(database)
+
         if not self._lock.acquire(timeout=_PATIENCE):
             raise BusyStore(f"the database was busy for {_PATIENCE:g} s")
         try:
-            with self._link.use() as database:
-                yield database
+            return self._thread.submit(with_database).result()
         finally:
             self._lock.release()
 

@@ -276,3 +276,13 @@ def test_nothing_is_kept_for_an_mta_that_has_hung_up(folder):
                 mta.send_message(gtube())
         wait_for(lambda: "the MTA has hung up" in daemon.log.read_text())
         assert not held.count(database, EVERYTHING)
+
+
+def test_a_full_quarantine_costs_no_worker(folder):
+    """Each refusal closes a database connection, while the MTA's connections come and go."""
+    with Daemon(folder, policy_for(free_port(), "megabytes = 0.001")) as daemon:
+        workers = set(daemon.workers())
+        with ThreadPoolExecutor(8) as pool:
+            sent = pool.map(lambda _: daemon.send(gtube(), to=(HOLDS,), lets_go=True), range(300))
+            assert all(outcome.quarantine for outcome in sent)
+        assert workers <= set(daemon.workers())
