@@ -45,21 +45,22 @@ class Carrier:
         for name in dict.fromkeys(row.id for row in self._database.rows(ids)):
             if must_stop():
                 break
-            if failed := [answer for answer in self.carry(name).values() if not answer.is_taken]:
+            answers = self.carry(name, must_stop).values()
+            if failed := [answer for answer in answers if not answer.is_taken]:
                 fate = "is held" if failed[0].is_final else "will be tried again"
                 log.warning("a copy of %s was not handed over, and %s: %s", name, fate, failed[0])
         due = self._database.value(select(func.min(held_copies.c.due)).where(_IS_ON_THE_WAY))
         return None if due is None else max(due - time.time(), 0.01)
 
-    def carry(self, name: str) -> dict[str, Answer]:
+    def carry(self, name: str, must_stop: Callable[[], bool] = lambda: False) -> dict[str, Answer]:
         """Hands over the message's copies that are due."""
         if not self._lock.exists():
             make_folder(self._lock)
         answers: dict[str, Answer] = {}
         with locked_folder(self._lock):
-            if not (message := self._take(name)) or not (
-                data := held.data_of(self._database, name)
-            ):
+            # The wait may have used up a worker's last seconds, and its exit would double a copy.
+            message = None if must_stop() else self._take(name)
+            if not message or not (data := held.data_of(self._database, name)):
                 return {}
             for state, head in (("releasing", data.head), ("tagging", data.tagged_head)):
                 if copies := [copy for copy in message.copies if copy.state == state]:

@@ -12,6 +12,7 @@ from sqlalchemy import update
 
 from postsift.engine.policy.load import parse_policy
 from postsift.engine.quarantine import passes
+from postsift.engine.quarantine.carrying import Carrier
 from postsift.engine.quarantine.expiry import expire
 from postsift.engine.site import Site
 from postsift.engine.site.quarantine import NotHeld
@@ -286,3 +287,13 @@ def test_a_full_quarantine_costs_no_worker(folder):
             sent = pool.map(lambda _: daemon.send(gtube(), to=(HOLDS,), lets_go=True), range(300))
             assert all(outcome.quarantine for outcome in sent)
         assert workers <= set(daemon.workers())
+
+
+def test_a_worker_that_must_stop_begins_no_hand_over(tmp_path):
+    state, policy = StateFolder(tmp_path), parse_policy(NO_SMTP, tmp_path)
+    with Databases(state).site() as database:
+        hold(database, 1, state="releasing")
+        # The first is told to stop while it waits for its turn.
+        for answers, tries in (([False, True], 0), ([False, False], 1)):
+            Carrier(database, policy, state).carry_due(iter(answers).__next__)
+            assert held.find(database, EVERYTHING, 1)[0].copies[0].tries == tries
