@@ -40,6 +40,8 @@ class Route(NamedTuple):
 
     mailer: str = ""
     host: str = ""
+    # The MTA's own name.
+    mta: str = ""
 
 
 class Sender(NamedTuple):

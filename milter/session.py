@@ -97,7 +97,7 @@ class Session:
         self._sender = self._login = ""
         self._parameters = b""
         self._recipients: list[str] = []
-        self._routes: dict[str, Route] = {}
+        self._routes: dict[str, tuple[str, str]] = {}
         self._watched: dict[bytes, list[bytes]] = {}
         self.new_fields: list[tuple[str, bytes]] = []
         self._buffer = MessageBuffer()
@@ -136,8 +136,7 @@ class Session:
             if refusal := self._service.screen(envelope, _macro(context, "i")):
                 return self._apply(context, refusal, self._service.policy)
         self._recipients.append(recipient)
-        mailer, host = _macro(context, "{rcpt_mailer}"), _macro(context, "{rcpt_host}")
-        self._routes[recipient] = Route(mailer, host)
+        self._routes[recipient] = _macro(context, "{rcpt_mailer}"), _macro(context, "{rcpt_host}")
         return self._answer(milter.P_NR_RCPT)
 
     def add_fields(self) -> None:
@@ -223,7 +222,8 @@ class Session:
                 raise PostsiftError("the MTA has hung up") from None
 
         is_whole = not self._buffer.is_cut_short
-        return Arrival(self._sender, client, host, is_utf8, is_whole, self._routes, check_mta)
+        routes = {to: Route(*hop, host) for to, hop in self._routes.items()}
+        return Arrival(self._sender, client, host, is_utf8, is_whole, routes, check_mta)
 
     def _apply(self, context: Context, verdict: Verdict, policy: Policy) -> int:
         if verdict.reply:

@@ -4,7 +4,12 @@ A digest to a stranger would show them the site's mail. The MTA's route for a re
 A hop to a named server may lead in or out, and then only mail from outside is taken to come in.
 """
 
-from postsift.engine.mail.addresses import canonical_address, canonical_domain, domain_of
+from postsift.engine.mail.addresses import (
+    canonical_address,
+    canonical_domain,
+    domain_of,
+    organisation,
+)
 from postsift.engine.networks import is_public, parse_ip
 from postsift.engine.policy.reach import own_entries
 from postsift.engine.settings.policy import Policy
@@ -26,4 +31,5 @@ def may_leave(
     # The harness names no route, and delivers everything itself.
     is_passed_on = route.mailer and not is_public(parse_ip(client))
     is_in_doubt = is_by_mx or is_passed_on or envelope.is_local
-    return bool(is_in_doubt and domain and domain not in own_entries(policy))
+    is_the_mtas = organisation(domain) == organisation(canonical_domain(route.mta))
+    return bool(is_in_doubt and domain and not is_the_mtas and domain not in own_entries(policy))

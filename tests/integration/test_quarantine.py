@@ -216,7 +216,7 @@ def test_without_site_domains_no_digest_goes_to_a_stranger(folder):
     settings += "transport_maps = inline:{ behind.test=smtp:[10.0.0.9], far.test=smtp:[10.0.0.8] }"
     with gateway(Postfix, folder, "[actions]\nquarantine = 5", settings=settings) as site:
         for client, to in (
-            ("10.0.0.5", ["a@else.test", "b@far.test", "c@own.test"]),
+            ("10.0.0.5", ["a@else.test", "b@far.test", "c@own.test", "g@lists.example.org"]),
             ("192.0.2.5", ["d@else.test"]),
             ("203.0.113.9", ["e@behind.test"]),
         ):
@@ -229,4 +229,5 @@ def test_without_site_domains_no_digest_goes_to_a_stranger(folder):
             "Told admin@example.org of 4 held messages.",
             "Told c@own.test of 1 held message.",
             "Told e@behind.test of 1 held message.",
+            "Told g@lists.example.org of 1 held message.",
         ]
