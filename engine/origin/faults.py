@@ -6,6 +6,8 @@ import time
 _QUIET_SECONDS = 3600
 _next_line: dict[object, float] = {}
 _unlogged: dict[object, int] = {}
+# How many questions this process has put to name servers, and how many got no answer.
+dns_counts = [0, 0]
 log = logging.getLogger(__name__)
 
 

@@ -15,7 +15,7 @@ import dns.rcode
 
 from postsift.engine.clock import UNLIMITED, Clock
 from postsift.engine.endpoints import split_host_port
-from postsift.engine.origin.faults import DnsFailure, log_fault
+from postsift.engine.origin.faults import DnsFailure, dns_counts, log_fault
 from postsift.engine.origin.nameservers import Nameservers
 
 __all__ = ["DnsFailure", "Lookups", "Resolver", "resolver_for"]
@@ -63,6 +63,8 @@ class Resolver:
             pass
         except Exception as error:
             log_fault("DNS", f"a {kind} record", error)
+        dns_counts[0] += 1
+        dns_counts[1] += answer is None
         answer = answer or Answer(None, time.monotonic() + _FAILURE_TTL)
         with self._lock:
             if (name, kind) in self._answers:

@@ -20,7 +20,7 @@ from postsift.engine.policy.alias_files import alias_file, read_alias_file
 from postsift.engine.policy.lines import LineFinder, stray_bytes
 from postsift.engine.policy.list_files import read_list_file
 from postsift.engine.reasons import CODES
-from postsift.engine.settings import web  # noqa: F401  (it registers its section)
+from postsift.engine.settings import summary, web  # noqa: F401  (they register sections)
 from postsift.engine.settings.aliases import Aliases
 from postsift.engine.settings.dns import Dns
 from postsift.engine.settings.fields import POINTS, SECTIONS, Setting, settings_of

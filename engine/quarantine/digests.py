@@ -115,20 +115,19 @@ def _send(
         return
     settings = policy[QuarantineSettings]
     address = _as_written(recipient, lines) if recipient else settings.admin
-    if not _claim(database, recipient, again):
+    if not claim(database, recipient, again):
         sent.postponed.append(address)
         return
-    theirs = update(digests).where(digests.c.recipient == recipient)
     try:
         link = recipient and link_for(database, recipient, policy[WebSettings])
         text = digest_text(recipient, lines, settings, link)
         send_notice(database, policy, address, *text)
     except Exception:
-        database.execute(theirs.values(due=0))
+        free_again(database, recipient, 0)
         raise
     midnight = time.mktime((date.today() + timedelta(1)).timetuple())
     with database.transaction():
-        database.execute(theirs.values(due=midnight))
+        free_again(database, recipient, midnight)
         for line in lines:
             same = held_copies.c.id == line.id, held_copies.c.address == line.address
             database.execute(update(held_copies).where(*same).values(told=time.time()))
@@ -141,12 +140,17 @@ def _as_written(recipient: str, lines: list[Line]) -> str:
     return next(untagged, lines[0].address)
 
 
-def _claim(database: Database, recipient: str, again: bool) -> bool:
+def claim(database: Database, recipient: str, again: bool = False) -> bool:
     """Only one of all workers and hosts gets it. If that one dies, it comes free in a while."""
     now = time.time()
     with database.transaction():
         unclaimed = database.insert(digests).values(recipient=recipient, due=0)
         database.execute(unclaimed.on_conflict_do_nothing())
-        claim = update(digests).where(digests.c.recipient == recipient)
-        claim = claim if again else claim.where(digests.c.due <= now)
-        return database.execute(claim.values(due=now + passes.LIFETIME)) > 0
+        theirs = update(digests).where(digests.c.recipient == recipient)
+        theirs = theirs if again else theirs.where(digests.c.due <= now)
+        return database.execute(theirs.values(due=now + passes.LIFETIME)) > 0
+
+
+def free_again(database: Database, recipient: str, due: float) -> None:
+    """Says from when the next claim is granted."""
+    database.execute(update(digests).where(digests.c.recipient == recipient).values(due=due))

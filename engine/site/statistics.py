@@ -104,6 +104,8 @@ class _Survey(NamedTuple):
 @dataclass(frozen=True)
 class Statistics:
     site: Site
+    # Whether a period ends at this moment, and not with the round hour to come.
+    ends_now: bool = False
     _large: dict[Period, _Survey] = field(default_factory=dict)
 
     def overview(self, period: Period) -> Overview:
@@ -149,7 +151,7 @@ class Statistics:
         """That of a large history is kept for a minute, so that a slider moves freely."""
         if (survey := self._large.get(period)) and time.monotonic() < survey.time + _KEPT_SECONDS:
             return survey
-        edges, intervals = _edges(period), []
+        edges, intervals = _edges(period, self.ends_now), []
         span = _between(edges[0], edges[-1])
         with self.site.databases.site() as database:
             for start, end in pairwise(edges):
@@ -172,11 +174,12 @@ def policy_lines(thresholds: Thresholds) -> str:
     return "[actions]\n" + "".join(lines)
 
 
-def _edges(period: Period) -> list[datetime]:
+def _edges(period: Period, ends_now: bool) -> list[datetime]:
     """On round hours of local time. The last bar holds this moment."""
     hours, bars = _BARS[period]
     now = datetime.now()
     last = now.replace(hour=now.hour - now.hour % hours, minute=0, second=0, microsecond=0)
+    last = now - timedelta(hours=hours) if ends_now else last
     return [(last + timedelta(hours=hours * n)).astimezone() for n in range(1 - bars, 2)]
 
 

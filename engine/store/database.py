@@ -100,6 +100,10 @@ class Database(ABC):
     def is_replaced(self) -> bool:
         """Whether the connection now leads to a file that was deleted, or restored over."""
 
+    @abstractmethod
+    def size(self) -> int:
+        """In bytes."""
+
     def revision(self) -> object:
         """Costs next to nothing, and stays equal only while no other connection writes."""
         return object()

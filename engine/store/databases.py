@@ -107,7 +107,9 @@ def _sqlite(path: Path, patience: float, writes: bool, is_durable: bool = True) 
 
 def _postgres(url: str, patience: float) -> "Database":
     if not find_spec("psycopg"):
-        raise StoreError("PostgreSQL needs the postgres extra: pip install '.[postgres]'")
+        from postsift.engine.installation import how_to_add
+
+        raise StoreError(f"PostgreSQL needs the postgres extra; {how_to_add('postgres')}")
     from postsift.engine.store.postgres import Postgres
 
     return Postgres(url, patience)

@@ -67,6 +67,9 @@ class Postgres(Database):
     def is_replaced(self) -> bool:
         return False
 
+    def size(self) -> int:
+        return int(self.value(select(func.pg_database_size(func.current_database()))))
+
     def settle(self, scrubs: bool = False) -> bool:
         """The server looks after its own files."""
         return True

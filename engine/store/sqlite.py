@@ -68,6 +68,9 @@ class Sqlite(Database):
         except sqlite3.Error:  # the query that follows will say what is wrong
             return object()
 
+    def size(self) -> int:
+        return int(self._command("PRAGMA page_count")) * int(self._command("PRAGMA page_size"))
+
     def settle(self, scrubs: bool = False) -> bool:
         if scrubs:  # pages that were freed or split keep their old bytes
             self._command("VACUUM")

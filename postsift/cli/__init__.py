@@ -26,6 +26,7 @@ from postsift.cli import (
     quarantine,
     serve,
     sets,
+    summary,
     train,
     web,
 )
@@ -47,6 +48,7 @@ for command in (
     evaluate.evaluate,
     learn.learn,
     history.history,
+    summary.summary,
     quarantine.quarantine,
     accounts.accounts,
     model.model,

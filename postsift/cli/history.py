@@ -47,7 +47,12 @@ def _moment(context: click.Context, parameter: click.Parameter, text: str | None
 @click.option("--action", type=click.Choice(ACTIONS))
 @click.option("--text", default="", help="In the subject, the Message-ID or the kept text.")
 @click.option("--host", default="", help="Judged by this host.")
-@click.option("--since", callback=_moment, metavar="TIME", help="Such as 12h, 2d or 2027-01-31.")
+@click.option(
+    "--since",
+    callback=_moment,
+    metavar="TIME",
+    help="Such as 12h, 2d, yesterday, monday or 2027-01-31.",
+)
 @click.option("--until", callback=_moment, metavar="TIME", help="The same forms; not included.")
 @click.option("--limit", type=click.IntRange(1, 10**9), default=50, show_default=True, metavar="N")
 @click.option("--summary", is_flag=True, help="Count the actions of each day.")

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import TypeVar
 
 from postsift.engine.errors import PostsiftError
+from postsift.engine.installation import how_to_add
 from postsift.engine.training.progress import Track
 
 T = TypeVar("T")
@@ -15,8 +16,7 @@ _TRAIN_EXTRA = ("gensim", "matplotlib", "onnx", "sklearn", "torch")
 def require_train_extra() -> None:
     if missing := [name for name in _TRAIN_EXTRA if not find_spec(name)]:
         raise PostsiftError(
-            f"this needs the train extra ({', '.join(missing)} missing); "
-            "in a clone of postsift run: pip install '.[train]'"
+            f"this needs the train extra ({', '.join(missing)} missing); {how_to_add('train')}"
         )
 
 

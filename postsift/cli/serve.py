@@ -3,11 +3,16 @@
 import logging
 import os
 import resource
+from functools import partial
+from typing import TYPE_CHECKING
 
 import click
 
 from postsift.cli import options
 from postsift.engine.errors import PostsiftError
+
+if TYPE_CHECKING:
+    from postsift.daemon.reloader import Reloader
 
 
 @click.command()
@@ -44,6 +49,7 @@ def serve(
     from postsift.daemon.log import Journal
     from postsift.daemon.memory import hoard_less
     from postsift.daemon.reloader import Reloader
+    from postsift.daemon.summarising import Summarising
     from postsift.daemon.supervisor import Supervisor
     from postsift.sockets import Sockets
 
@@ -73,7 +79,8 @@ def serve(
         # Mail users of any uid connect, as they could to a port on loopback.
         spamd_address.path.chmod(0o666)
     sockets = Sockets(address.listen(socket_group), spamd_listener, metrics_listener)
-    supervisor = Supervisor(sockets, reloader, journal, workers)
+    summarising = Summarising(reloader, partial(_send_summary_if_due, reloader))
+    supervisor = Supervisor(sockets, reloader, journal, workers, summarising)
     ready = f"listening on {address} with {workers} workers and the model {reloader.model.name}"
     try:
         supervisor.run(on_ready=lambda: log.info("%s", ready))
@@ -83,6 +90,14 @@ def serve(
                 each.path.unlink(missing_ok=True)
         supervisor.stop()
     log.info("stopped")
+
+
+def _send_summary_if_due(reloader: "Reloader") -> bool:
+    from postsift.engine.site import Site
+    from postsift.engine.site.summary import Summary
+
+    # With the policy in force, since the file may hold a mistake.
+    return Summary(Site(reloader.databases), reloader.policy).send_if_due()
 
 
 def _require_pymilter() -> None:

@@ -148,7 +148,9 @@ def console_of(site: "Site", environment: dict[str, str], for_doctor: dict[str, 
 
 def require_web_extra() -> None:
     if not all(map(find_spec, ("argon2", "flask", "nh3", "waitress"))):
-        raise PostsiftError("the console needs the web extra: pip install '.[web]'")
+        from postsift.engine.installation import how_to_add
+
+        raise PostsiftError(f"the console needs the web extra; {how_to_add('web')}")
 
 
 def _access() -> "Access":

@@ -11,17 +11,20 @@ from postsift.daemon.log import Journal
 from postsift.daemon.reloader import Reloader
 from postsift.daemon.status import SILENCE, DaemonStatus, ProcessStatus
 from postsift.engine.clock import Clock
+from postsift.engine.mail.addresses import bare_address
 from postsift.engine.mail.headers import Raw
+from postsift.engine.mail.message import read_head
 from postsift.engine.policy.outcomes import failure
 from postsift.engine.scan import scan, screen
 from postsift.engine.settings.policy import Policy
-from postsift.engine.store.recording import entry_of
+from postsift.engine.store.recording import entry_of, message_id_of
 from postsift.engine.verdict import Envelope, Verdict
 from postsift.milter.client import TRIAL_QUEUE_ID
 from postsift.milter.session import Arrival
 
 # The end of a message, because a relay may add headers before it tries again.
 _FINGERPRINTED = 8192
+_LOGGED_RECIPIENTS = 10
 log = logging.getLogger(__name__)
 
 
@@ -87,6 +90,8 @@ class Service:
             self._while_waiting()
             kept = self._jobs.held.keeper.keep(envelope, raw, verdict, policy, queue_id, arrival())
             seconds = time.monotonic() - started
+            if not kept.is_in_history:
+                self._own_status.count_unkept()
             self._report(envelope, kept.for_log, queue_id, seconds, kept.is_in_history)
             return kept.for_mta
         self._report(envelope, verdict, queue_id, time.monotonic() - started)
@@ -100,7 +105,7 @@ class Service:
         """It was counted when it first came, and so is only logged."""
         self._while_waiting()
         if verdict := self._jobs.held.keeper.admit(token, envelope, raw, self.policy):
-            self._log(envelope, verdict, queue_id, 0)
+            self._log(envelope, verdict._replace(head=read_head(raw)), queue_id, 0)
         return verdict
 
     def screen(self, envelope: Envelope, queue_id: str) -> Verdict | None:
@@ -136,6 +141,7 @@ class Service:
 
     def _log(self, envelope: Envelope, verdict: Verdict, queue_id: str, seconds: float) -> None:
         details = [r.text for r in verdict.reasons if r.code != "CONTENT" and not r.points]
+        recipients = envelope.recipients
         self._journal.record(
             queue_id=queue_id or "NOQUEUE",
             action=verdict.action,
@@ -145,6 +151,9 @@ class Service:
             client=envelope.client_ip,
             **({"login": envelope.login} if envelope.login else {}),
             sender=envelope.sender or "",
+            to=",".join(map(bare_address, recipients[:_LOGGED_RECIPIENTS])),
+            **({"recipients": len(recipients)} if len(recipients) > 1 else {}),
+            message_id=message_id_of(verdict.head).strip("<>") if verdict.head else "",
             reasons=",".join([reason.code for reason in verdict.reasons]),
             **({"detail": "; ".join(details)} if details else {}),
         )

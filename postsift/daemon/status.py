@@ -27,7 +27,8 @@ SILENCE = 2.0
 _SCANS = 64
 _SUSPECTS = 256
 # The cells of one process.
-_BEAT, _DATABASE_FAILS, _SECONDS, _FAULTS, _DROPPED, _ALERTS, _VERDICTS = range(7)
+_BEAT, _DATABASE_FAILS, _WAITING, _SECONDS, _FAULTS, _DROPPED, _ALERTS = range(7)
+_UNKEPT, _DNS_ASKED, _DNS_FAILED, _VERDICTS = range(7, 11)
 _HISTOGRAM = _VERDICTS + len(ACTIONS) * len(STAGES)
 _SCANNING = _HISTOGRAM + len(SECONDS_BUCKETS) + 1
 _CELLS = _SCANNING + _SCANS
@@ -42,6 +43,9 @@ class Totals(NamedTuple):
     faults: float
     dropped: float
     alerts: float
+    unkept: float
+    dns_asked: float
+    dns_failed: float
     verdicts: dict[tuple[Action, Stage], float]
     # Messages in each of SECONDS_BUCKETS, and beyond the last.
     durations: list[float]
@@ -55,7 +59,8 @@ class ProcessStatus:
         self._lock = threading.Lock()
         self._free = list(range(_SCANNING, _CELLS))
 
-    def beat(self, database_fails: bool) -> None:
+    def beat(self, database_fails: bool, waiting: int = 0) -> None:
+        self._cells[_WAITING] = waiting
         self._cells[_DATABASE_FAILS] = database_fails
         self._cells[_BEAT] = time.monotonic()
 
@@ -71,6 +76,11 @@ class ProcessStatus:
     def database_fails(self) -> bool:
         return self.is_alive and bool(self._cells[_DATABASE_FAILS])
 
+    @property
+    def waiting(self) -> float:
+        """Verdicts that are not yet in the history."""
+        return self._cells[_WAITING] * self.is_alive
+
     def count(self, action: Action, stage: Stage, seconds: float, faults: int) -> None:
         with self._lock:
             self._cells[_VERDICTS + ACTIONS.index(action) * len(STAGES) + STAGES.index(stage)] += 1
@@ -85,6 +95,14 @@ class ProcessStatus:
     def count_alert(self) -> None:
         with self._lock:
             self._cells[_ALERTS] += 1
+
+    def count_unkept(self) -> None:
+        with self._lock:
+            self._cells[_UNKEPT] += 1
+
+    def count_dns(self, asked: int, failed: int) -> None:
+        self._cells[_DNS_ASKED] += asked
+        self._cells[_DNS_FAILED] += failed
 
     def begin_scan(self, fingerprint: int) -> int | None:
         with self._lock:
@@ -136,7 +154,8 @@ class DaemonStatus:
 
     def totals(self) -> Totals:
         columns = zip(*(each.counts() for each in (*self.workers, self.courier)), strict=True)
-        seconds, faults, dropped, alerts, *counts = map(math.fsum, columns)
+        seconds, faults, dropped, alerts, unkept, asked, failed, *counts = map(math.fsum, columns)
         kinds = [(action, stage) for action in ACTIONS for stage in STAGES]
         verdicts = dict(zip(kinds, counts, strict=False))
-        return Totals(seconds, faults, dropped, alerts, verdicts, counts[len(kinds) :])
+        durations = counts[len(kinds) :]
+        return Totals(seconds, faults, dropped, alerts, unkept, asked, failed, verdicts, durations)

@@ -19,6 +19,7 @@ from postsift.daemon.memory import give_back_free_memory
 from postsift.daemon.reloader import Reloader
 from postsift.daemon.scheduler import Scheduler
 from postsift.daemon.status import SILENCE, DaemonStatus, ProcessStatus
+from postsift.daemon.summarising import Summarising
 from postsift.daemon.warm_up import warm_up
 from postsift.daemon.worker import RETIRE, STOP_SECONDS, TICK, Worker
 from postsift.engine.errors import StoreError
@@ -55,7 +56,9 @@ class Supervisor:
         reloader: Reloader,
         journal: Journal,
         workers: int,
+        summarising: Summarising,
     ) -> None:
+        self._summarising = summarising
         self._sockets = sockets
         self._reloader = reloader
         self._journal = journal
@@ -84,6 +87,8 @@ class Supervisor:
                 _notify("READY=1")
             if is_ready:
                 _notify("WATCHDOG=1")
+                if self._summarising.is_time_to_look():
+                    _fork(self._summarise)
             received = signal.sigtimedwait(_SIGNALS, TICK if is_ready else 0.02)
             number = received.si_signo if received else None
             if number in (signal.SIGINT, signal.SIGTERM):
@@ -208,7 +213,13 @@ class Supervisor:
 
         assert self._sockets.metrics
         self._close_all_but(self._sockets.metrics)
-        serve_metrics(self._sockets.metrics, self._status)
+        logging.getLogger(Reloader.__module__).disabled = True
+        serve_metrics(self._sockets.metrics, self._status, self._reloader)
+
+    def _summarise(self) -> None:
+        self._close_all_but()
+        os.nice(19)
+        self._summarising.run()
 
     def _carry(self) -> None:
         self._close_all_but()

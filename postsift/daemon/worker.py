@@ -14,6 +14,7 @@ from postsift.daemon.scheduler import Scheduler
 from postsift.daemon.service import Service
 from postsift.daemon.spamd.server import Spamd
 from postsift.daemon.status import DaemonStatus, ProcessStatus
+from postsift.engine.origin.faults import dns_counts
 from postsift.milter import session
 from postsift.milter.listener import SharedListener
 from postsift.sockets import Sockets
@@ -40,6 +41,7 @@ class Worker:
         self._reloader = reloader
         self._own_status = own_status
         self._journal = journal
+        self._dns_counts = dns_counts.copy()
         self._signals: set[int] = set()
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, RETIRE):
             signal.signal(number, lambda number, frame: self._signals.add(number))
@@ -100,6 +102,8 @@ class Worker:
         if self._service.is_stuck:
             # A thread cannot be stopped. With the worker gone, the MTA applies its own default.
             raise RuntimeError("a scan is stuck past its deadline")
-        self._own_status.beat(self._jobs.is_failing)
+        self._own_status.beat(self._jobs.is_failing, len(self._jobs.history.waiting))
+        (asked, failed), self._dns_counts = self._dns_counts, dns_counts.copy()
+        self._own_status.count_dns(self._dns_counts[0] - asked, self._dns_counts[1] - failed)
         self._listener.wake_pool()
         time.sleep(seconds)

@@ -1,10 +1,7 @@
 """Checks that the MTA takes what postsift hands over, and that held mail is not piling up."""
 
-import time
 from collections.abc import Iterator
 from contextlib import nullcontext
-
-from sqlalchemy import func, select
 
 from postsift.doctor.diagnosis import Diagnosis
 from postsift.doctor.mta import Listener, Wiring
@@ -15,12 +12,10 @@ from postsift.engine.quarantine.handover import connect, sources
 from postsift.engine.settings.fields import OFF
 from postsift.engine.settings.policy import Policy
 from postsift.engine.settings.sections import QuarantineSettings
-from postsift.engine.store import held
+from postsift.engine.store.backlog import UNTOLD_DAYS, backlog_of
 from postsift.engine.store.databases import Databases
-from postsift.engine.store.tables import held_copies
 from postsift.sockets import Address
 
-_UNTOLD_DAYS = 2
 _NEARLY_FULL = 0.95
 _OWN_SERVICE = "docs/quarantine.md shows a service of its own for the hand-over."
 
@@ -60,14 +55,9 @@ def check_hand_over(policy: Policy, wiring: Wiring, daemon: Address) -> Iterator
 
 def check_held_mail(policy: Policy, databases: Databases) -> Iterator[Diagnosis]:
     with databases.site_if_any() or nullcontext() as database:
-        if not database or not (used := held.bytes_used(database)):
+        if not database or not (found := backlog_of(database)).bytes:
             return
-        counted = select(func.count(), func.max(held_copies.c.fault))
-        is_stuck = held_copies.c.state.in_(held.ON_THE_WAY), held_copies.c.fault != ""
-        ((stuck, fault),) = database.rows(counted.where(*is_stuck))
-        is_old = held_copies.c.changed < time.time() - _UNTOLD_DAYS * 86400
-        is_untold = held_copies.c.state == "held", held_copies.c.told == 0, is_old
-        untold = database.value(counted.where(*is_untold))
+    used, _, stuck, fault, untold = found
     most = policy[QuarantineSettings].megabytes
     size = f"the quarantine takes {used / 1e6:.1f} of {most:g} MB"
     if used > _NEARLY_FULL * most * 1e6 > 0:
@@ -79,7 +69,7 @@ def check_held_mail(policy: Policy, databases: Databases) -> Iterator[Diagnosis]
         text = f"{stuck} copies wait to be handed over: {fault}"
         yield Diagnosis("warning", text, "`postsift quarantine release ID` tries one at once.")
     if untold:
-        text = f"nobody was told of {untold} copies held for over {_UNTOLD_DAYS} days"
+        text = f"nobody was told of {untold} copies held for over {UNTOLD_DAYS} days"
         yield Diagnosis(
             "warning", text, "`postsift quarantine digest` tells them, or says why not."
         )
