@@ -66,6 +66,7 @@ def test_a_base_install_filters_outside_the_checkout(folder, source):
     assert "needs the train extra" in untrained.stderr
     bare = subprocess.run([program, "web", "serve"], capture_output=True, text=True, cwd=folder)
     assert "needs the web extra" in bare.stderr
+    assert f"{folder}/venv/bin/pip install 'postsift[web]'" in bare.stderr
 
 
 def test_the_demo_shows_every_outcome():
