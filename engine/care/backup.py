@@ -116,5 +116,8 @@ def _state_files(state: StateFolder, scratch: Path) -> Iterator[tuple[str, Path]
     for path in sorted([*state.folder.glob("models/*/*"), *state.folder.glob("training/*")]):
         name = str(path.relative_to(state.folder))
         # Root must not follow a link that the service's user has put there.
-        if archive.STATE_FILE.fullmatch(name) and path.is_file() and not path.is_symlink():
+        is_link = path.is_symlink() or path.parent.is_symlink()
+        if archive.STATE_FILE.fullmatch(name) and is_link:
+            log.warning("%s is reached by a link, and is left out", path)
+        elif archive.STATE_FILE.fullmatch(name) and path.is_file():
             yield name, path

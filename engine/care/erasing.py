@@ -18,7 +18,7 @@ from postsift.engine.networks import parse_ip
 from postsift.engine.store import copying, held, history, layers, sieves, tables
 from postsift.engine.store.database import AnyRow, Database
 from postsift.engine.store.entries import Details, HistoryEntry, Search
-from postsift.engine.store.schema import renew_identity
+from postsift.engine.store.schema import next_change, renew_identity
 
 # The tables with a method of their own below, and those that hold nobody's data. Any other loses
 # each row that names the person, so a new table is covered from the start.
@@ -63,6 +63,8 @@ class Erasing:
     def all_else(self, keys: set[int]) -> Iterator[None]:
         """One transaction, since hosts copy these tables to and fro. The body is part of it."""
         with self._database.transaction(writes=self._is_real):
+            if self._is_real:
+                next_change(self._database)  # keeps the other hosts' rows out until the commit
             self._corrections()
             self._audit()
             for table in tables.metadata.sorted_tables:

@@ -3,6 +3,7 @@
 A host reads the notices before it exchanges anything, or its copies would come back.
 """
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -14,7 +15,7 @@ from sqlalchemy import select
 from postsift.engine.care import sets
 from postsift.engine.care.erasing import Erasing
 from postsift.engine.care.person import Person
-from postsift.engine.errors import BusyStore
+from postsift.engine.errors import BusyStore, PostsiftError
 from postsift.engine.state import StateFolder
 from postsift.engine.store.courier import ERASURE
 from postsift.engine.store.database import Database
@@ -23,6 +24,7 @@ from postsift.engine.store.schema import set_setting, setting
 from postsift.engine.store.tables import settings
 
 _SCRUB_SECONDS = 30.0
+log = logging.getLogger(__name__)
 
 
 class Notice(msgspec.Struct, frozen=True):
@@ -52,7 +54,10 @@ def obey(state: StateFolder, local: Database, shared: Database) -> None:
         if not scrub(database):
             raise BusyStore(f"{database.name}: a reader keeps erased data in the log for now")
     for row, notice in zip(due, notices, strict=True):
-        sets.erase_from_files(state, notice.person, notice.time, is_real=True)
+        try:
+            sets.erase_from_files(state, notice.person, notice.time, is_real=True)
+        except (PostsiftError, OSError) as error:  # it must not cut this host off
+            log.error("a person is not erased from this host's training sets: %s", error)
         set_setting(local, row.name, "done")
 
 

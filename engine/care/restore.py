@@ -71,6 +71,8 @@ def _restore(
 ) -> Restored:
     state = databases.state
     work = state.replaced.parent
+    if work.is_symlink():  # the service's user can write here, and root must not follow
+        work.unlink()
     work.mkdir(0o700, exist_ok=True)
     staged = StateFolder(work / "staged")
     # After a crash the mark stays until a restore has gone through.

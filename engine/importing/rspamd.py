@@ -150,6 +150,8 @@ class _Reader:
         for place, given in found.items():
             (points, line), *higher = sorted(given)
             self._plan.set_points(*place, points, line)
+            if place[1] == "reject":
+                self._plan.note(line, "postsift will now refuse mail for its score")
             for _, other in higher:
                 self._plan.leave(other, "postsift tags from one threshold, the lower")
 

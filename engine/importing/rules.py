@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 
 from postsift.engine.importing.plan import NotCarried, RuleTable
+from postsift.engine.mail.addresses import has_public_suffix
 from postsift.engine.reasons import CODES
 from postsift.engine.settings.values import compile_pattern
 
@@ -50,8 +51,9 @@ def host_pattern(source: str, flags: str) -> str:
     scheme = _SCHEME.match(source)
     host = source[scheme.end() :] if scheme else source
     host, ends = re.subn(r"(?:/|\((?:\?:)?(?:/\|\$|\$\|/)\))\Z", "", host)
-    is_a_file = re.search(r"\\\.\W*(?:php|html?|aspx?|exe|pdf|js|zip|cgi|jpg|png|gif)\b", host)
-    if not _IN_A_HOST.fullmatch(host) or not (scheme or ("\\." in host and not is_a_file)):
+    last_word = "".join(re.findall(r"[a-z]+", host.lower().replace(r"\b", ""))[-1:])
+    ends_as_a_host = "\\." in host and last_word != "zip" and has_public_suffix(f"a.{last_word}")
+    if not (_IN_A_HOST.fullmatch(host) and (scheme or ends_as_a_host)):
         raise NotCarried("the pattern may be about a link's path, and rules see only its host")
     if "|" in re.sub(r"\([^()]*\)", "", host) and (scheme or ends):
         raise NotCarried("the pattern has alternatives for the whole link")

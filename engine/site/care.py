@@ -104,12 +104,12 @@ class Care:
                         f"{erasing.on_the_way} of their messages are being handed to the MTA"
                     )
             audit.add(database, audit.Actor(who), "erase", "erased one person's data")
-        with self.site.databases.site(patience=5) as database:
+        with self.site.databases.site() as database:
+            list(layers.refit_stale(database, quorum_of(self.site.policy)))
             for each in self._databases(database):
                 if not hosts.scrub(each):
                     fault = "another process reads it, or this user does not own its tables"
                     erasure.unfinished.append(f"{each.name} still holds the old bytes: {fault}")
-            list(layers.refit_stale(database, quorum_of(self.site.policy)))
 
     def _databases(self, of_site: Database | None) -> Iterator[Database]:
         yield from filter(None, [of_site])

@@ -8,7 +8,7 @@ from itertools import islice
 
 from sqlalchemy import delete, select
 
-from postsift.engine.errors import StoreError
+from postsift.engine.errors import BusyStore, StoreError
 from postsift.engine.store import accounts, greylist, history, list_entries, tables
 from postsift.engine.store.corrections import put_contacts, put_corrections, put_layers
 from postsift.engine.store.counters import put_counts
@@ -72,7 +72,7 @@ class Courier:
     def exchange(self, local: Database, shared: Database) -> None:
         try:
             self._pulled = copy_changes(shared, local, self._pulled)
-            self._pushed = copy_changes(local, shared, self._pushed)
+            self._pushed = copy_changes(local, shared, self._pushed, self._identity)
             for entries in islice(history.pages(local, Search()), _PAGES_A_ROUND):
                 if refused := history.copy_entries(shared, entries):
                     log.warning("%s would not take %d verdicts", shared.name, refused)
@@ -92,11 +92,12 @@ class Courier:
             self._refused = [], 0.0
 
 
-def copy_changes(source: Database, target: Database, cursor: Cursor) -> Cursor:
+def copy_changes(source: Database, target: Database, cursor: Cursor, identity: str = "") -> Cursor:
+    """With an `identity`, only while the target still has that one."""
     now, since = changes_since(source, cursor)
     for table, put in _BOTH_WAYS.items() if now != cursor else ():
         rows = [row._asdict() for row in source.rows(select(table).where(table.c.change > since))]
-        if rows and (refused := target.write_what_fits(rows, partial(_put, put, target))):
+        if rows and (refused := target.write_what_fits(rows, partial(_put, put, target, identity))):
             log.warning("%s would not take %d %s", target.name, refused, table.name)
     return now
 
@@ -115,5 +116,9 @@ def move_to_shared(own: Database, shared: Database, models: Models) -> int:
     )
 
 
-def _put(put: Put, target: Database, rows: Sequence[Values]) -> None:
-    put(target, rows, next_change(target))
+def _put(put: Put, target: Database, identity: str, rows: Sequence[Values]) -> None:
+    change = next_change(target)
+    # That may have waited for a restore or an erasure, which these rows would undo.
+    if identity and setting(target, "identity") != identity:
+        raise BusyStore(f"{target.name}: it has just been restored, or erased from")
+    put(target, rows, change)

@@ -13,13 +13,15 @@ from contextlib import ExitStack, closing
 import pytest
 from sqlalchemy import LargeBinary, Text, select
 
-from postsift.engine.care import restore
+from postsift.engine.care import hosts, restore
 from postsift.engine.care.person import ERASED, Person
+from postsift.engine.errors import BusyStore
 from postsift.engine.feedback.contacts import key_of
 from postsift.engine.site import Site
 from postsift.engine.site.lists import listed
 from postsift.engine.state import StateFolder
 from postsift.engine.store import accounts, audit, held, sieves, spool, tables
+from postsift.engine.store.courier import Courier
 from postsift.engine.store.databases import Databases
 from postsift.engine.store.entries import Search
 from postsift.engine.store.held import HeldSearch
@@ -369,6 +371,22 @@ def postgres_files(database):
     files = "SELECT pg_read_binary_file(pg_relation_filepath(oid)) FROM pg_class WHERE relname = "
     read = database.connection.exec_driver_sql
     return b"".join(read(f"{files}'{name}'").scalar() for name in tables.metadata.tables)
+
+
+def test_a_host_in_mid_round_cannot_bring_a_person_back(tmp_path):
+    one, two = (Place(tmp_path / name, f"sqlite:///{tmp_path}/shared.db") for name in "ab")
+    for place in (one, two):
+        place.state.mkdir(parents=True)
+        place.policy.write_text(NO_DNS)
+    with two.databases.local() as local, two.databases.site() as shared:
+        accounts.set_suspension(local, "quillon", True, "admin")
+        (courier := Courier(print)).heed(local, shared, pytest.fail)
+        one.run("erase", "--yes", "quillon")
+        with pytest.raises(BusyStore):
+            courier.exchange(local, shared)
+        courier.heed(local, shared, lambda: hosts.obey(two.databases.state, local, shared))
+        courier.exchange(local, shared)
+        assert traces(two) == []
 
 
 def test_a_stranger_is_not_the_user_of_that_name(tmp_path):
