@@ -60,8 +60,8 @@ class StateFolder:
 
     def mark_as_served(self) -> None:
         """Until this process and all its children have ended."""
-        descriptor = os.open(self.folder, os.O_RDONLY)
         with suppress(OSError):  # a file system without locks must not keep mail unfiltered
+            descriptor = os.open(self.folder, os.O_RDONLY)
             fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, _LOCK.pack(fcntl.F_RDLCK, 0, 0, 0, 0))
         if os.path.exists(self.replaced):
             raise PostsiftError(

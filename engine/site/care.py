@@ -180,6 +180,8 @@ class Care:
                 f"weights of hashed words, but no text, in the models {', '.join(names)}. "
                 "`postsift train` makes one without their mail"
             )
+        else:
+            yield "nothing in models: this host has only the starter, which never saw your mail"
         yield "backups, which bring it all back: erase again after a restore"
         yield "the logs of postsift and of the MTA, and the mail in mailboxes"
         yield "their name without the address, and encoded parts of others' held mail"

@@ -58,9 +58,10 @@ def erase(address: str, yes: bool) -> None:
     care = options.current_site(create=True).care
     erasure = care.erasure_of(address)
     names = printable(", ".join(erasure.names))
-    click.echo(f"{'This goes' if erasure.counts else 'Nothing is kept'} of {names}, with any tag.")
+    found = "This goes" if erasure.counts else "Nothing is kept"
+    click.echo(f"Looked for {names}, with any tag. {found}{':' if erasure.counts else '.'}")
     for what, count in erasure.counts.items():
-        click.echo(f"{count:8}  {what}")
+        click.echo(f"  - {what}: {count:,}")
     click.echo("This remains:")
     for what in erasure.remains:
         click.echo(f"  - {printable(what)}")

@@ -327,7 +327,7 @@ def test_erasing_leaves_no_byte_and_takes_nobody_elses(folder, postgres, tmp_pat
         place.run("backup", tmp_path / "backup")
 
         shown = place.run("erase", "Quillon+x@Example.org")
-        assert "6  verdicts" in shown and "virtual, line 1" in shown
+        assert "from or to them: 6" in shown and "virtual, line 1" in shown
         assert "Nothing was changed" in shown and len(traces(place)) > 1
         before = place.rows()
         assert "Erased." in place.run("erase", "--yes", THEM)
