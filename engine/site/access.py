@@ -113,6 +113,7 @@ class Access:
             return audit.add(database, actor, "access", f"Revoked every token {name}.").text
 
     def link_for(self, address: str, actor: Actor) -> str:
+        address = self.site.policy.mailbox_of(address)
         with self.site.databases.site() as database:
             if not (
                 link := mailbox_links.link_for(database, address, self.site.policy[WebSettings])

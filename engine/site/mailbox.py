@@ -37,8 +37,10 @@ class Mailbox:
         return [self.shown(name).message.id for name in names]
 
     def tagged(self, most: int) -> list[HistoryEntry]:
+        delimiters = self.site.policy.origin.recipient_delimiter
         with self.site.databases.site() as database:
-            return samples.given_to(database, self.address, "tag", most)
+            found = samples.given_to(database, self.address, delimiters, "tag", most)
+        return [*filter(self._was_tagged, found)]
 
     def entry(self, name: str) -> HistoryEntry:
         try:
@@ -47,12 +49,16 @@ class Mailbox:
             raise
         except PostsiftError:  # its text may list other people's mail
             entry = None
-        if not entry or entry.actions.get(self.address) != "tag":
+        if not (entry and self._was_tagged(entry)):
             raise NotFound(_NOT_THEIRS)
         return entry
 
     def listed(self) -> list[Listed]:
         return [each for each in self.site.lists.kept() if each.recipient == self.address]
+
+    def _was_tagged(self, entry: HistoryEntry) -> bool:
+        tagged = (to for to, action in entry.actions.items() if action == "tag")
+        return self.address in map(self.site.policy.mailbox_of, tagged)
 
 
 def _is_for_recipients(message: Held) -> bool:

@@ -1,6 +1,6 @@
 """Reads the history for statistics, at a cost that hardly grows with its size."""
 
-from sqlalchemy import ColumnElement, case, func, select
+from sqlalchemy import ColumnElement, case, func, or_, select
 
 from postsift.engine.store import history as verdicts
 from postsift.engine.store.database import Database
@@ -29,10 +29,15 @@ def scored_within(
     return verdicts.latest_where(database, period, most, history.c.score.between(low, high))
 
 
-def given_to(database: Database, address: str, action: str, most: int) -> list[HistoryEntry]:
-    """The latest mail on which this was one recipient's own verdict."""
+def given_to(
+    database: Database, mailbox: str, delimiters: str, action: str, most: int
+) -> list[HistoryEntry]:
+    """The latest mail on which this was the verdict for a mailbox, under any tag."""
+    address, (local, at, domain) = recipients.c.address, mailbox.partition("@")
+    with_tag = (address.startswith(local + each, autoescape=True) for each in delimiters)
+    names = or_(address == mailbox, *with_tag), address.endswith(at + domain, autoescape=True)
     theirs = select(recipients.c.id, recipients.c.host).order_by(recipients.c.id.desc()).limit(most)
-    theirs = theirs.where(recipients.c.address == address, recipients.c.action == action)
+    theirs = theirs.where(recipients.c.action == action, *names)
     keys = [tuple(row) for row in database.rows(theirs)]
     is_theirs = history.c.id.in_([key[0] for key in keys])
     found = verdicts.latest_where(database, Search(), 2 * most, is_theirs)

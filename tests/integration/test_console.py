@@ -199,6 +199,20 @@ def test_a_user_reaches_only_their_own_mail(web):
     assert {each["user"] for each in web.api("/corrections")["corrections"]} == {PAT, LEE}
 
 
+def test_a_mailbox_has_the_mail_for_its_tags(web):
+    web.site.policy_file.write_text(POLICY.replace(LEE, "tags.test"))
+    web.site = Site(web.site.databases, web.site.policy_file)
+    names = "l_e@tags.test", "L_e+shop@tags.test", "lee+shop@tags.test", "l_e.x@tags.test"
+    *own, other, _ = (web.arrives(mail(SPAM_TEXT), to).name for to in names)
+    token = web.link_token("l_e+news@tags.test")
+    assert [each["id"] for each in web.api("/my", token=token)["tagged"]] == own[::-1]
+    web.api("/my/report", {"ids": own, "label": "ham"}, token)
+    web.api("/my/report", {"ids": [other], "label": "ham"}, token, 404)
+    held = web.held_id(mail(SPAM_TEXT), PAT)
+    page = web.sign_in()[0].get("/quarantine", query_string={"recipient": "pat+x@example.org"})
+    assert held in page.text and f'type="hidden" name="recipient" value="{PAT}"' in page.text
+
+
 @on_one_database
 def test_a_link_is_signed_expires_and_changes_nothing(web, monkeypatch):
     def everything():
