@@ -95,7 +95,7 @@ class Deeds:
         if not replaced:
             return Done(f"{_entries(wanted)} is in that list already.")
         text = f"{_VERBS[name]} {_entries(replaced)}{_for(wanted[0].recipient)}."
-        done = self.record(name or "unlist", text, [Relist(replaced)])
+        done = self.record(name or "unlist", text, [Relist(replaced, name)])
         # They name the admin's files.
         done.warnings += [] if self.actor.mailbox else self.site.lists.warnings(wanted)
         return done
@@ -193,7 +193,7 @@ class Deeds:
             if labels.get(user) is not is_spam
         }
         self.site.learning.learn(lessons, is_spam, user)
-        return [Relabel(user, before)] if before else []
+        return [Relabel(user, before, is_spam)] if before else []
 
     def _learn_held(self, moved: "_Moved", is_spam: bool, user: str) -> list[Step]:
         mail = (Stored(name, self.site.quarantine.show(name).raw) for name in moved.addresses)

@@ -273,6 +273,21 @@ def test_each_deed_is_logged_and_undone_once(web):
 
 
 @on_one_database
+def test_an_undo_spares_what_was_changed_since(web):
+    ids = [web.arrives(mail(PITCH), PAT).name]
+    for path, field, values, listing, key in (
+        ("/senders", "list", ("allow", "block"), "/lists", "entries"),
+        ("/learn", "label", ("ham", "spam"), "/corrections", "corrections"),
+    ):
+        first, second = (web.api(path, {"ids": ids, field: each})["undo"] for each in values)
+        assert "changed again" in web.api("/undo", {"id": first}, status=400)["error"]
+        assert [each[field] for each in web.api(listing)[key]] == [values[1]]
+        for name in (second, first):
+            web.api("/undo", {"id": name})
+        assert not web.api(listing)[key]
+
+
+@on_one_database
 @pytest.mark.parametrize("author", ["<*@bank.test>", "<@bank.test>", "<a@*.bank.test>"])
 def test_a_sender_cannot_widen_their_own_block(web, author):
     entry = web.arrives(mail(PITCH, author=author), PAT)

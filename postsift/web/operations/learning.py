@@ -79,7 +79,7 @@ def corrections(visit: Visit, asked: Older) -> Corrections:
 
 @operation("POST", "/corrections/forget")
 def forget(visit: Visit, asked: Forgetting) -> Done:
-    """Takes a correction back."""
+    """Takes a correction back. That cannot be undone."""
     return visit.deeds.forget(asked.digest, asked.user)
 
 
