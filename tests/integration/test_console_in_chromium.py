@@ -172,7 +172,8 @@ def test_many_rows_are_mended_by_keyboard_and_that_is_undone(site, page):
     assert "Undone" in press(page, "Undo")
     assert not site.gateway.lines("history", "--corrections", "--from=benches")
     page.goto(f"{site.url}/messages?sender=benches&action=reject")
-    page.locator(".subject a").first.click()
+    page.locator("[name=ids]").first.check()
+    page.keyboard.press("Enter")
     expect(page.locator(".reasons")).to_contain_text(f"benches.test (added by {ADMIN} on ")
     with page.expect_download() as download:
         page.goto(f"{site.url}/messages?sender=benches&action=accept")

@@ -66,6 +66,8 @@ function onKey(event) {
     const next = rows[rows.indexOf(row) + step];
     (next?.querySelector("a") ?? next?.querySelector("input"))?.focus();
   } else if (event.key === "x") row?.querySelector("[name=ids]")?.click();
+  // On a checkbox, Enter would press the form's first button, such as Spam or Release.
+  else if (event.key === "Enter" && event.target.matches("[type=checkbox]")) row?.querySelector("a")?.click();
   else if (shortcut) shortcut.matches("button") ? shortcut.click() : shortcut.focus();
   else return;
   event.preventDefault();
