@@ -74,14 +74,17 @@ class SiteLists:
 
     def require_fit_for_user(self, entries: Sequence[Listed]) -> None:
         """What a mailbox user adds is in every worker's memory, and no admin has looked at it."""
-        for each in (each for each in entries if each.list):
+        added = [each for each in entries if each.list]
+        for each in added:
             key = parse_entry(each.entry)
             if not isinstance(key, str) or is_glob(key):
                 raise PostsiftError(f"{each.entry} is neither an address nor a domain")
             if fault := overreach(each.list or "", key, set()):
                 raise PostsiftError(f"{each.entry} {fault}")
-            if sum(kept.recipient == each.recipient for kept in self.kept()) >= _ENTRIES_A_USER:
-                raise PostsiftError(f"your lists are full, with {_ENTRIES_A_USER} entries")
+        owners = {each.recipient for each in added}
+        theirs = {each.entry for each in (*self.kept(), *added) if each.recipient in owners}
+        if len(theirs) > _ENTRIES_A_USER:
+            raise PostsiftError(f"your lists take up to {_ENTRIES_A_USER} entries")
 
     def warnings(self, entries: Sequence[Listed]) -> list[str]:
         """About entries that can never match, or that reach too far."""

@@ -3,6 +3,7 @@
 import re
 from datetime import datetime
 from typing import Any
+from urllib.parse import urlencode
 
 from flask import Flask, request, url_for
 from jinja2 import StrictUndefined
@@ -98,9 +99,7 @@ def _local_input(text: str) -> str:
 
 def _here(endpoint: str = "", **changed: Any) -> str:
     """This page's address, or another's, with some of the query changed. None takes a part out."""
-    query: dict[str, Any] = {name: value for name, value in request.args.items() if value}
-    # To Flask, a name with an underscore in front would be an instruction.
-    query = {name: value for name, value in query.items() if name.isidentifier() and name[0] != "_"}
-    return url_for(
-        endpoint or request.endpoint or "", **query | changed | (request.view_args or {})
-    )
+    address = url_for(endpoint or request.endpoint or "", **request.view_args or {})
+    # Not through url_for, to which some names would be instructions.
+    query = {name: value for name, value in (request.args.to_dict() | changed).items() if value}
+    return f"{address}?{urlencode(query)}" if query else address

@@ -7,7 +7,7 @@ from typing import Any
 from flask import Blueprint, abort, flash, g, render_template, request
 from flask.typing import ResponseReturnValue
 
-from postsift.engine.errors import PostsiftError
+from postsift.engine.errors import PostsiftError, StoreError
 from postsift.engine.settings.web import WebSettings
 from postsift.engine.site.deeds import Done
 from postsift.web import preview
@@ -102,6 +102,8 @@ def do(name: str, token: str = "") -> ResponseReturnValue:
         abort(404)
     try:
         done, kind = operation(operation.asked({}, is_strict=False)), "done"
+    except StoreError:  # its text is for admins alone
+        raise
     except PostsiftError as error:
         done, kind = Done(str(error)), "failed"
     texts = [text[:_NOTICE_CHARS] for text in (done.text, *done.warnings[:_WARNINGS])]

@@ -19,7 +19,7 @@ from argon2 import PasswordHasher
 from sqlalchemy import select
 
 from postsift.engine.scan import scan
-from postsift.engine.site import Site, access
+from postsift.engine.site import Site, access, lists
 from postsift.engine.store import history, samples, tables
 from postsift.engine.store.audit import Actor
 from postsift.engine.store.entries import first_id_at
@@ -214,6 +214,21 @@ def test_a_mailbox_has_the_mail_for_its_tags(web):
 
 
 @on_one_database
+def test_a_user_keeps_to_their_limit_and_is_not_told_of_the_database(web, monkeypatch):
+    monkeypatch.setattr(lists, "_ENTRIES_A_USER", 2)
+    ids = [web.held_id(mail(SPAM_TEXT, author=f"{name}@spam.test"), PAT) for name in "abc"]
+    token, client = web.link_token(PAT), web.app.test_client()
+    web.api("/my/senders", {"ids": ids, "list": "block"}, token, 400)
+    for name in ("block", "allow"):
+        web.api("/my/senders", {"ids": ids[:2], "list": name}, token)
+    form = {"csrf": csrf_in(client.get(f"/my/{token}")), "entry": "a@spam.test"}
+    with web.site.databases.site() as database:
+        tables.audit.drop(database.connection)
+    answer = client.post(f"/my/{token}/do/my_remove_entry", data=form, follow_redirects=True)
+    assert answer.status_code == 503 and str(web.site.state.folder) not in answer.text
+
+
+@on_one_database
 def test_a_link_is_signed_expires_and_changes_nothing(web, monkeypatch):
     def everything():
         with web.site.databases.site() as database:
@@ -237,11 +252,11 @@ def test_each_deed_is_logged_and_undone_once(web):
     entry, name = web.arrives(mail(PITCH), PAT), web.held_id(mail(SPAM_TEXT), PAT)
 
     def state():
-        lists = [(each["entry"], each["list"]) for each in web.api("/lists")["entries"]]
+        listed = [(each["entry"], each["list"]) for each in web.api("/lists")["entries"]]
         labels = [each["label"] for each in web.api("/corrections")["corrections"]]
         copies = web.api(f"/quarantine/{name}")["message"]["copies"]
         suspended = [a for a in web.api("/accounts")["accounts"] if a["state"] == "suspended"]
-        return lists, labels, copies[0]["state"], suspended, web.site.models.listed()[0]
+        return listed, labels, copies[0]["state"], suspended, web.site.models.listed()[0]
 
     web.api("/learn", {"ids": [entry.name], "label": "ham"})
     assert web.api("/senders", {"ids": [entry.name], "list": "allow"})["warnings"]
@@ -304,6 +319,8 @@ def test_search_pages_and_export(web):
     assert not rest["next"] and not web.api("/history?subject=benches")["messages"]
     rows = csv.DictReader(io.StringIO(web.api("/history.csv").removeprefix("\ufeff")))
     assert [row["subject"] for row in rows][::-1] == ["'=1+1", "b;' @SUM(1)", "'4E21", subjects[3]]
+    page = web.sign_in()[0].get("/messages?limit=3&text=&endpoint=x&_scheme=y")
+    assert f'"/messages?limit=3&amp;endpoint=x&amp;_scheme=y&amp;before={first["next"]}"' in page.text
     for bad in ("limit=0", "since=soon", "action=x", "sendr=a", "text=%00", "before=1e9"):
         assert web.api(f"/history?{bad}", status=400)["error"]
     assert web.api(f"/history?before={'9' * 19}&since=0001-01-02&until=9999-01-01")["messages"]
