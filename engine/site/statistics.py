@@ -16,9 +16,9 @@ import msgspec
 
 from postsift.engine.feedback.lesson import TRAP
 from postsift.engine.mail.addresses import domain_of
-from postsift.engine.policy.decide import action_for
+from postsift.engine.policy.decide import ONLY_TAGGED, action_for
 from postsift.engine.settings.fields import OFF
-from postsift.engine.settings.policy import Policy
+from postsift.engine.settings.policy import Policy, RecipientPolicy
 from postsift.engine.settings.sections import Thresholds
 from postsift.engine.site import Site
 from postsift.engine.store import history, samples
@@ -206,14 +206,22 @@ def _ranked(
 
 def _judged(entries: list[HistoryEntry], current: Policy, other: Policy) -> Iterable[Change]:
     """Of several recipients, one whose action changes stands for the message."""
-    thresholds: dict[str, list[Thresholds]] = {}
+    policies: dict[str, list[RecipientPolicy]] = {}
     for entry in (entry for entry in entries if entry.stage in _BY_SCORE):
         outcomes = []
         for to in entry.recipients or [""]:
-            if to not in thresholds:
-                thresholds[to] = [each.for_recipient(to).thresholds for each in (current, other)]
-            outcomes.append([action_for(entry.score, each, 0) for each in thresholds[to]])
+            if to not in policies:
+                policies[to] = [each.for_recipient(to) for each in (current, other)]
+            outcomes.append([_action_under(each, entry, to) for each in policies[to]])
         yield Change(entry, *max(outcomes, key=lambda pair: pair[0] != pair[1]))
+
+
+def _action_under(policy: RecipientPolicy, entry: HistoryEntry, to: str) -> Action:
+    """Some mail is at worst tagged, whatever the thresholds are."""
+    was_spared = any(each.code == ONLY_TAGGED.name for each in entry.details.reasons)
+    is_spared = policy.is_complaints_desk or (was_spared and entry.actions.get(to) == "tag")
+    action = action_for(entry.score, policy.thresholds, 0)
+    return "tag" if is_spared and action != "accept" else action
 
 
 def _bars(judged: Iterable[Change], weight: float) -> list[Bar]:

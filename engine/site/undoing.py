@@ -34,7 +34,9 @@ class Relabel(msgspec.Struct, tag=True):
         if not due:
             raise PostsiftError(_OVERTAKEN)
         for label in {self.labels[each.digest] for each in due}:
-            site.learning.learn([e for e in due if self.labels[e.digest] is label], label, self.user)
+            site.learning.learn(
+                [e for e in due if self.labels[e.digest] is label], label, self.user
+            )
 
 
 class UseModel(msgspec.Struct, tag=True):

@@ -320,7 +320,9 @@ def test_search_pages_and_export(web):
     rows = csv.DictReader(io.StringIO(web.api("/history.csv").removeprefix("\ufeff")))
     assert [row["subject"] for row in rows][::-1] == ["'=1+1", "b;' @SUM(1)", "'4E21", subjects[3]]
     page = web.sign_in()[0].get("/messages?limit=3&text=&endpoint=x&_scheme=y")
-    assert f'"/messages?limit=3&amp;endpoint=x&amp;_scheme=y&amp;before={first["next"]}"' in page.text
+    assert (
+        f'"/messages?limit=3&amp;endpoint=x&amp;_scheme=y&amp;before={first["next"]}"' in page.text
+    )
     for bad in ("limit=0", "since=soon", "action=x", "sendr=a", "text=%00", "before=1e9"):
         assert web.api(f"/history?{bad}", status=400)["error"]
     assert web.api(f"/history?before={'9' * 19}&since=0001-01-02&until=9999-01-01")["messages"]
@@ -350,6 +352,14 @@ def test_figures_are_exact_until_they_are_sampled(web, monkeypatch):
         assert {(c["now"], c["then"]) for c in tried["latest_changes"]} == {("tag", "accept")}
     # The recipient of the spam has switched this threshold off for themselves.
     assert not web.api("/thresholds?quarantine=1")["changed"]
+
+
+@on_one_database
+def test_no_threshold_would_refuse_mail_for_the_postmaster(web):
+    for to in (PAT, "postmaster@example.org"):
+        web.arrives(mail(SPAM_TEXT), to)
+    (change,) = web.api("/thresholds?reject=5")["latest_changes"]
+    assert (change["message"]["recipients"], change["then"]) == ([PAT], "reject")
 
 
 @on_one_database
