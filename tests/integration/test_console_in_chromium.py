@@ -20,6 +20,9 @@ from tests.rigs.mtas import Postfix
 HOSTILE = "</title></textarea>\"'><img src=x class=pwned onerror=alert(1)>{{7*7}}"
 # As far as SMTP lets it into an address or a name.
 IN_ADDRESS = "'/><img/class=pwned/src=x>"
+# Axe's own `run` loads it anew each time, and carries every passed check back from the browser.
+VIOLATIONS = """axe.run({iframes: false, resultTypes: ["violations"]}).then(({violations}) =>
+    violations.map(({id, nodes}) => [id, ...nodes.map((node) => node.html)]))"""
 
 
 @pytest.fixture(scope="module")
@@ -126,6 +129,7 @@ def test_every_page_is_accessible_and_keeps_hostile_text_as_text(site, page):
         names = "", "doctor", "accounts", "lists", "thresholds?tag=50", "learning", "audit"
         pages += [f"{site.url}/{name}" for name in (*names, "reference", "missing", "login", "try")]
 
+        axe, previews = Axe().axe_script, 0
         for number, address in enumerate(pages):
             page.goto(address)
             if address.endswith("/try"):
@@ -135,16 +139,20 @@ def test_every_page_is_accessible_and_keeps_hostile_text_as_text(site, page):
                 expect(page.locator(".outcome")).to_contain_text(HOSTILE)
             assert not page.locator(".pwned").count() and "\u202e" not in page.content(), address
             for frame in page.frames[1:]:
+                previews += 1
                 expect(frame.locator("body")).to_contain_text("visible words")
                 assert not frame.locator("script, form, base, [href], [src], [onload]").count()
+            page.evaluate(axe)
             for width, scheme in zip(
                 (1280, 360), ("light", "dark")[:: (-1) ** number], strict=True
             ):
                 page.set_viewport_size({"width": width, "height": 800})
                 page.emulate_media(color_scheme=scheme)
                 assert page.evaluate("document.documentElement.scrollWidth") <= width, address
-                found = Axe().run(page, options={"iframes": False, "resultTypes": ["violations"]})
-                assert not found.violations_count, address + found.generate_report()
+                assert not page.evaluate(VIOLATIONS), address
+        assert previews == 2
+        page.evaluate("document.querySelector('main').append(document.createElement('button'))")
+        assert [each[0] for each in page.evaluate(VIOLATIONS)] == ["button-name"]
         bait.setblocking(False)
         with pytest.raises(BlockingIOError):
             bait.accept()
