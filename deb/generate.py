@@ -61,7 +61,8 @@ def _commands(parent: click.Context, known) -> Iterator[str]:
 
 
 def _options(context: click.Context, known) -> Iterator[str]:
-    records = (option.get_help_record(context) for option in context.command.params)
+    options = (each for each in context.command.params if isinstance(each, click.Option))
+    records = (option.get_help_record(context) for option in options)
     return (_item(*record) for record in records if record and record not in known)
 
 

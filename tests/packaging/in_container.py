@@ -230,8 +230,9 @@ def train():
     sh("systemctl start postsift-train")
     assert "install the package postsift-train" in journal("postsift-train")
     passed("the nightly job, without the libraries")
-    if not os.path.exists("/trial/train.deb"):
-        return
+
+
+def train_with_the_libraries():
     sh("dpkg -i /trial/train.deb")
     words, choices = random.Random(1), {"ham": "agenda minutes", "spam": "casino jackpot"}
     for label, own in choices.items():
@@ -243,7 +244,6 @@ def train():
     sh("systemctl start postsift-train")
     assert "learnt from" in journal("postsift-train"), journal("postsift-train")
     filters()
-    sh(f"{APT} purge postsift-train")
     passed("the nightly job trains a model, with postsift-train")
 
 
@@ -376,6 +376,8 @@ def second_boot():
     come_before_postfix()
     purge()
     upgrade_from_0_1_0()
+    if os.path.exists("/trial/train.deb"):
+        train_with_the_libraries()
     check_the_log()
 
 
