@@ -80,10 +80,13 @@ class Scheduler:
         self._finishing.append(thread)
         return call.set
 
-    def stop(self) -> None:
+    def stop(self, while_waiting: Callable[[], None] = lambda: None) -> None:
         """Waits a few seconds for the last runs."""
         self._stopping.set()
         for call in self._calls:
             call.set()
         for thread in self._finishing:
-            thread.join(_STOP_SECONDS)
+            patience = time.monotonic() + _STOP_SECONDS
+            while thread.is_alive() and time.monotonic() < patience:
+                while_waiting()
+                thread.join(0.25)

@@ -79,7 +79,8 @@ class Worker:
         while self._service.in_flight and time.monotonic() < patience:
             self._tick(0.02)
         time.sleep(0.1)  # libmilter sends the last answer after the callback returns
-        self._scheduler.stop()
+        # Killed for its silence in the middle of a hand-over, it would double that copy.
+        self._scheduler.stop(self._beat)
         if lost := len(self._jobs.history.waiting):
             log.warning("%d verdicts could not be written to the history", lost)
             self._own_status.count_dropped(lost)
@@ -96,13 +97,16 @@ class Worker:
         self._reloader.refresh(forced)
         self._greylisting.start_if_wanted()
 
+    def _beat(self) -> None:
+        self._own_status.beat(self._jobs.is_failing, len(self._jobs.history.waiting))
+
     def _tick(self, seconds: float = TICK) -> None:
         if not self._listener.is_alive:
             raise RuntimeError("libmilter has stopped")
         if self._service.is_stuck:
             # A thread cannot be stopped. With the worker gone, the MTA applies its own default.
             raise RuntimeError("a scan is stuck past its deadline")
-        self._own_status.beat(self._jobs.is_failing, len(self._jobs.history.waiting))
+        self._beat()
         (asked, failed), self._dns_counts = self._dns_counts, dns_counts.copy()
         self._own_status.count_dns(self._dns_counts[0] - asked, self._dns_counts[1] - failed)
         self._listener.wake_pool()
