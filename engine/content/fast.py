@@ -36,7 +36,8 @@ class FastTier:
     @cached_property
     def _of_landmarks(self) -> list[float]:
         """What each landmark's coordinates add to a margin. Empty for a tier without LEP."""
-        margins = self.eigenmap.coordinates @ self.coordinate_weights
+        # In the order that a saved model has, since another would round differently.
+        margins = np.ascontiguousarray(self.eigenmap.coordinates) @ self.coordinate_weights
         return list(margins.tolist()) if margins.any() else []
 
     def margin(self, features: Features) -> float:
