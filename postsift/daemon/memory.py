@@ -3,8 +3,9 @@
 import ctypes
 
 # From <malloc.h>.
-_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
-_LARGE_BLOCK = 1_000_000
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+# Smaller blocks are used again, which is much quicker than getting fresh pages.
+_LARGE_BLOCK = 4_000_000
 _libc = ctypes.CDLL(None)
 
 
@@ -13,6 +14,7 @@ def hoard_less() -> None:
     if hasattr(_libc, "mallopt"):
         _libc.mallopt(_M_ARENA_MAX, 1)
         _libc.mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK)
+        _libc.mallopt(_M_TRIM_THRESHOLD, _LARGE_BLOCK)
 
 
 def give_back_free_memory() -> None:
