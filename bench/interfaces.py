@@ -121,7 +121,7 @@ def command_line(corpora):
                 [*bogofilter.command, "-t", "-M", "-B", folder / "mbox"],
                 count,
             ),
-            row("`check`, one message", [*check, folder / "one"]),
+            row("`check`, one message with a PDF", [*check, folder / "one"]),
             row("`--help`", [*POSTSIFT, "--help"]),
         ]
     print_table(["Command", "Time, ms", "CPU, ms"], rows)
