@@ -1,7 +1,10 @@
 """postsift check"""
 
+import gc
 import json
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -28,14 +31,15 @@ def check(paths: tuple[str, ...], as_json: bool, explain: bool, **given: Any) ->
     A PATH is a message, an mbox (also .gz or .xz), a Maildir, a folder of those, or - for
     standard input.
     """
-    from postsift.cli.parallel import map_mail
-    from postsift.engine.mail.mailboxes import read_paths
-    from postsift.engine.scan import scan
+    with _loading():
+        from postsift.cli.parallel import map_mail
+        from postsift.engine.mail.mailboxes import read_paths
+        from postsift.engine.scan import scan
 
-    envelope = options.envelope(**given)
-    mail = read_paths(paths)
-    site = options.current_site()
-    policy, model, feedback = site.policy_in_force, site.model, site.feedback
+        envelope = options.envelope(**given)
+        mail = read_paths(paths)
+        site = options.current_site()
+        policy, model, feedback = site.policy_in_force, site.model, site.feedback
 
     def judge(stored: "Stored") -> str:
         verdict = scan(envelope, stored.raw, policy, model, feedback)
@@ -55,6 +59,17 @@ def check(paths: tuple[str, ...], as_json: bool, explain: bool, **given: Any) ->
     for line in map_mail(judge, mail, spread=not (envelope.client_ip and policy.dns.enabled)):
         sys.stdout.write(line + "\n")
     sys.stdout.flush()
+
+
+@contextmanager
+def _loading() -> Iterator[None]:
+    """What is loaded stays, so the collector need not search it, now or in each forked process."""
+    gc.disable()
+    try:
+        yield
+        gc.freeze()
+    finally:
+        gc.enable()
 
 
 def _explanation(stored: "Stored", verdict: "Verdict", model: "Model") -> dict[str, Any]:
