@@ -1,7 +1,7 @@
 """Reads the text parts: those that a client most likely shows, and the others that it might."""
 
 import re
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 
 from postsift.engine.mail import limits
 from postsift.engine.mail.budget import Budget
@@ -91,7 +91,9 @@ class BodyReader:
         data = self._encoded(part)
         is_base64 = part.encoding == b"base64"
         data = base64_text(data) if is_base64 else undo_transfer_encoding(data, part.encoding)
-        text = _unmasked(data, part) or to_text(data, part.charset, part.media_type in _HTML)
+        # As in a browser, the mark overrules the label.
+        charset = "utf-8" if data.startswith(BOM_UTF8) else part.charset
+        text = _unmasked(data, part) or to_text(data, charset, part.media_type in _HTML)
         if part.media_type in _HTML:
             if b";base64," in data or part.end - part.start > self._share:
                 self.pictured.append(part)

@@ -387,3 +387,9 @@ def test_re_encoding_keeps_the_text(data, charset, encoding, crlf):
     head = b"Content-Type: text/plain; charset=%b\nContent-Transfer-Encoding: %b\n\n"
     raw = head % (charset.encode(), encoding) + body
     assert text_of(raw.replace(b"\n", b"\r\n") if crlf else raw) == " ".join(text.split())
+
+
+@pytest.mark.parametrize("label", [b"iso-8859-1", b"shift_jis", b"utf-16"])
+def test_a_utf_8_mark_overrules_the_label(label):
+    head = b"Content-Type: text/plain; charset=%b\n\n" % label
+    assert text_of(head + "Grüße, привет".encode("utf-8-sig")) == "Grüße, привет"
